@@ -1,0 +1,16 @@
+;; The twenty amino acids. Selenocysteine reads as C and pyrrolysine as K.
+(alphabet
+ (name Protein)
+ (token (a r n d c q e g h i l k m f p s t w y v))
+ (extend (to u) (from c))
+ (extend (to o) (from k))
+ (extend (to b) (from n) (from d))
+ (extend (to z) (from q) (from e))
+ (extend (to j) (from i) (from l))
+ (extend (to x)
+  (from a) (from r) (from n) (from d) (from c) (from q) (from e) (from g) (from h) (from i)
+  (from l) (from k) (from m) (from f) (from p) (from s) (from t) (from w) (from y) (from v))
+ (extend (to ?)
+  (from a) (from r) (from n) (from d) (from c) (from q) (from e) (from g) (from h) (from i)
+  (from l) (from k) (from m) (from f) (from p) (from s) (from t) (from w) (from y) (from v))
+ (wildcard *))

@@ -1,0 +1,3 @@
+from xrate.cli.entry import xrate
+
+xrate()

@@ -1,0 +1,102 @@
+"""The commands' entry points. Only here does an error become a message and an exit status."""
+
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from xrate import __version__
+from xrate.cli import options
+from xrate.cli.arguments import format_help, parse_arguments
+from xrate.model.errors import XrateError
+
+_DEFAULT_PRESETS = {"xrate": "rev", "xgram": "rev", "xfold": "pfold", "xprot": "prot4"}
+_INTERRUPTED, _BROKEN_PIPE = 130, 141
+
+
+def _dispatch(program: str, words: Sequence[str]) -> None:
+    if program in _DEFAULT_PRESETS:
+        module, usage, groups = (
+            "xrate",
+            options.XRATE_USAGE.format(program=program),
+            options.xrate_options(_DEFAULT_PRESETS[program]),
+        )
+    elif program == "simgram":
+        module, usage, groups = "simgram", options.SIMGRAM_USAGE, options.SIMGRAM_OPTIONS
+    else:
+        module, usage, groups = "compare", options.COMPARE_USAGE, options.COMPARE_OPTIONS
+    arguments = parse_arguments(words, groups)
+    if arguments.help:
+        sys.stdout.write(format_help(usage, groups))
+    elif arguments.version:
+        print(f"{program} {__version__}")
+    elif getattr(arguments, "list_presets", False):
+        from xrate.language.presets import preset_names, preset_summary
+
+        print("\n".join(f"{name:14} {preset_summary(name)}" for name in preset_names()))
+    else:
+        from xrate.cli.messages import messages
+        from xrate.runtime.threads import use_threads
+
+        if arguments.rndtime:
+            arguments.seed = import_module("time").time_ns()
+        with messages(arguments), use_threads(arguments.threads):
+            import_module(f"xrate.cli.{module}").run(arguments)
+
+
+def run(program: str, words: Sequence[str]) -> int:
+    """Run a command in this process, and return its exit status."""
+    try:
+        _dispatch(program, words)
+        sys.stdout.flush()
+    except XrateError as problem:
+        cause = str(problem)
+    except BrokenPipeError:
+        return _BROKEN_PIPE
+    except OSError as problem:
+        cause = f"cannot write the output: {problem.strerror}"
+    except MemoryError:
+        cause = "out of memory; a context-free grammar needs less with -l, and any grammar with fewer --threads"
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    else:
+        return 0
+    print(f"ERROR: {cause}", file=sys.stderr)
+    return 1
+
+
+def _main(program: str) -> None:
+    # Our own threads share out the work. A threaded BLAS would fight them, and its sums depend on its thread count.
+    os.environ.update(dict.fromkeys(("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"))
+    sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")  # type: ignore[union-attr]
+    status = run(program, sys.argv[1:])
+    # Everything is written and closed. A normal exit would wait for running kernels, then spend long unloading numba.
+    try:
+        sys.stdout.flush()
+        sys.stderr.flush()
+    finally:
+        os._exit(status)
+
+
+def xrate() -> None:
+    _main("xrate")
+
+
+def xgram() -> None:
+    _main("xgram")
+
+
+def xfold() -> None:
+    _main("xfold")
+
+
+def xprot() -> None:
+    _main("xprot")
+
+
+def simgram() -> None:
+    _main("simgram")
+
+
+def compare() -> None:
+    _main("xrate-compare")

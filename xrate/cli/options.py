@@ -1,0 +1,150 @@
+"""Every command's options. This imports nothing heavy, so that `--help` is instant."""
+
+from xrate.cli.arguments import Groups, Option, limit, number
+
+_amount, _count, _positive_count = number(float, 0), number(int, 0), number(int, 1)
+
+
+def _setting(text: str) -> tuple[str, str]:
+    name, _, value = text.partition("=")
+    if not name or not value:
+        raise ValueError("NAME=VALUE")
+    return name.lower(), value
+
+
+_GRAMMAR = Option("-g --grammar", "grammar file or preset; overrides -p", "FILE")
+_GAPS = Option("-gc --gapchar", "the gap characters", "TEXT", default="-._")
+_MACRO_INPUTS = [
+    Option("--set", "give a value to one of the grammar's options", "NAME=VALUE", _setting, repeats=True),
+    Option("--genetic-code", "NCBI table, by number or name", "CODE", default="standard"),
+]
+_MODEL = [*_MACRO_INPUTS, Option("-l --length", "longest inner span of a context-free parse", "N", limit), _GAPS]
+_FIT_BRANCHES = Option("--fit-branches", "fit branch lengths jointly with the parameters")
+_TREES = [
+    Option("-e --tree --tree-grammar", "grammar or preset for trees; refits given lengths", "FILE"),
+    Option("-nj --neighbor-joining", "build missing trees (alone: without refitting)"),
+    Option("-obl --optimize-branch-lengths", "fit branch lengths under the tree grammar"),
+    Option("-ps --point-sub", "fit lengths under its first one-column chain only"),
+    Option("-at --attach", "graft rows that are not in the tree onto it"),
+    Option("-bmin --branch-min", "shortest branch [0.0001; 1e-8 with --fit-branches]", "X", _amount),
+]
+_FITTING = [
+    Option("-mr --maxrounds", "most rounds, for trees and for parameters", "N", limit),
+    Option("-mi --mininc", "stop early: least relative gain that is progress", "X", _amount),
+    Option("-f --forgive", "stop early: rounds without progress to tolerate", "N", _count),
+    Option("-pi --pseudinitial", "pseudocount per initial state or probability", "X", _amount, 1e-9),
+    Option("-pm --pseudmutate", "pseudocount per mutation or rate", "X", _amount, 0.0),
+    Option("-pt --pseudtime", "pseudo waiting time per state or rate", "X", _amount, 1e-4),
+    Option("--restarts", "also train from N random starts, and keep the best", "N", _count, 0),
+    Option("--anneal", "start with deterministic annealing"),
+    Option("--variational", "variational Bayes, with its free energy"),
+    Option("--discriminative", "go on to maximise P(annotation | alignment)"),
+    Option("--penalty", "its pull towards the generative fit", "X", _amount, 1.0),
+]
+_REPORT = [
+    Option("--json", "write the fit as JSON", "FILE"),
+    Option("--standard-errors", "add standard errors to the JSON"),
+    Option("--cheeseman-stutz", "add the Cheeseman-Stutz score to the JSON"),
+]
+_GENERAL = [
+    Option("--threads", "threads to use [the cores available]", "N", _positive_count),
+    Option("-rndseed --seed", "random seed", "N", _count, 1234567890),
+    Option("-rndtime", "seed from the clock"),
+    Option("-q --quiet", "warnings and errors only (-log 9)"),
+    Option("-log", "10 errors, 9 warnings, 6 progress, 0 debugging", "LEVEL", repeats=True),
+    Option("-nolog", "accepted and ignored: messages have no tags", "TAG"),
+    Option("-logfile", "write messages to a file", "FILE"),
+    Option("-logcopy", "write messages to a file and to stderr", "FILE"),
+    Option("-logerr", "write messages to stderr, whatever -logfile says"),
+    Option("-logtime", "begin each message with the time"),
+    Option("-logxml", "wrap each message in a <log> element"),
+    Option("-v --version", "print the version"),
+    Option("-h -help -loghelp --help", "print this help"),
+]
+
+XRATE_USAGE = """usage: {program} [options] [FILE...]
+
+Estimate trees for Stockholm alignments, train a phylo-grammar on them, and annotate them.
+Alignments are read from the files or from stdin, and written to stdout.
+
+  {program} data/pp.stk --tree nullprot --grammar prot3       predict protein structure
+  {program} gene.stk -p m0 --fit-branches --json fit.json     estimate dN/dS
+
+Put "no" after the dashes to turn a switch off, as in -noa."""
+
+
+def xrate_options(preset: str) -> Groups:
+    return {
+        "Grammar": [
+            _GRAMMAR,
+            Option("-p --preset", "built-in grammar", "NAME", default=preset),
+            Option("--list-presets", "print a line on each preset"),
+            Option("--check", "describe the grammar and report its problems"),
+            Option("-x --expand", "write the grammar with its macros expanded", "FILE"),
+            *_MODEL,
+        ],
+        "Trees": _TREES,
+        "Training": [
+            Option("-t --train", "train to convergence, and write the grammar", "FILE"),
+            Option("-tlog --training-log", "train, and write every round's grammar", "FILE"),
+            _FIT_BRANCHES,
+            *_REPORT,
+            *_FITTING,
+        ],
+        "Output": [
+            Option("-a --annotate", "the #=GC rows, GFF and wiggle of the grammar", default=True),
+            Option("-s --score", "the score summed over parses, in bits"),
+            Option("-ms --maxscore", "the score of the best parse, in bits"),
+            Option("-c --confidence", "posteriors of the nodes of the best parse"),
+            Option("-pp --postprob", "posteriors of all nonterminals and spans"),
+            Option("-mpp --min-postprob", "least posterior that -pp lists", "X", _amount, 0.001),
+            Option("-hc --hidden-classes", "the likeliest hidden class of each residue"),
+            Option("-ar --ancrec-cyk-map", "the likeliest ancestral sequences"),
+            Option("-arpp --ancrec-postprob", "posteriors of ancestral states"),
+            Option("-marp --min-ancrec-prob", "least posterior that -arpp lists", "X", _amount, 0.01),
+            Option("-gff", "write GFF to a file instead of inline", "FILE"),
+            Option("-wig --wiggle", "write wiggle tracks to a file instead of inline", "FILE"),
+        ],
+        "General": _GENERAL,
+        "Speed hints, accepted and ignored": [
+            Option("-fp --fast-prune", "pruning is always fast, and never underflows"),
+            Option("-bgl --beagle", "no outside library is needed"),
+            Option("-bres --branch-resolution", "branch lengths are never rounded", "X", _amount),
+        ],
+    }
+
+
+SIMGRAM_USAGE = """usage: simgram -g GRAMMAR -t TREE [options]
+
+Draw Stockholm alignments from a phylo-grammar, with a row for each named node of the tree.
+
+  simgram -g pfold -t tree.nwk --columns 80 --seed 1"""
+
+SIMGRAM_OPTIONS: Groups = {
+    "Simulation": [
+        Option("-g --grammar", "grammar file or preset", "FILE"),
+        Option("-t --tree", "Newick file, or Stockholm file with a tree and #=GS lines", "FILE"),
+        Option("-n --nalign", "how many alignments", "N", _count, 1),
+        Option("--columns", "make each exactly N columns long", "N", _count),
+        *_MACRO_INPUTS,
+        _GAPS,
+    ],
+    "General": _GENERAL,
+}
+
+COMPARE_USAGE = """usage: xrate-compare -g GRAMMAR -g GRAMMAR... [options] [FILE...]
+
+Train several grammars on the same alignments, and print their likelihoods, AIC, BIC and
+likelihood-ratio tests. Each is tested against the nearest earlier one with fewer parameters.
+
+  xrate-compare gene.stk -g m1a -g m2a --fit-branches"""
+
+COMPARE_OPTIONS: Groups = {
+    "Grammars": [
+        Option("-g -p --preset --grammar", "grammar file or preset; give two or more", "FILE", repeats=True),
+        *_MODEL,
+    ],
+    "Trees": _TREES,
+    "Training": [_FIT_BRANCHES, *_REPORT, *_FITTING],
+    "General": _GENERAL,
+}

@@ -1,0 +1,110 @@
+"""Reading text, and writing it so that a failure never damages an older file."""
+
+import gzip
+import io
+import os
+import shutil
+import sys
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import Any, TextIO
+
+from xrate.model.errors import Origin, XrateError
+
+STDIN = "-"
+# Bytes that are not UTF-8, such as Latin-1 names in markup, pass through unchanged.
+PASS_THROUGH = "surrogateescape"
+
+
+def display_path(path: str) -> str:
+    return "<stdin>" if path == STDIN else path
+
+
+@contextmanager
+def _blaming(path: str, action: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, EOFError, zlib.error) as problem:
+        cause = getattr(problem, "strerror", None) or problem
+        raise XrateError(f"cannot {action} the file: {cause}", Origin(display_path(path))) from problem
+
+
+def read_lines(path: str) -> Iterator[str]:
+    """The lines of a plain or gzip file, or of stdin if `path` is "-"."""
+    with _blaming(path, "read"), nullcontext(sys.stdin.buffer) if path == STDIN else open(path, "rb") as raw:
+        source: Any = raw
+        stream = gzip.open(source) if source.peek(2)[:2] == b"\x1f\x8b" else source  # noqa: SIM115
+        text = io.TextIOWrapper(stream, "utf-8-sig", PASS_THROUGH)
+        try:
+            yield from iter(text.readline, "")
+        finally:
+            text.detach()
+
+
+def read_text(path: str) -> str:
+    return "".join(read_lines(path))
+
+
+def is_stream(path: str) -> bool:
+    """Stdout, a pipe or a device: something that can be written to but not replaced."""
+    return (
+        path == STDIN
+        or path.startswith(("/dev/std", "/dev/fd/"))
+        or (os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path))
+    )
+
+
+def check_writable(path: str) -> None:
+    """Fail now, not after a long run, if `path` cannot be written."""
+    target = Path(path)
+    if target.is_dir():
+        raise XrateError("cannot write the file: it is a folder", Origin(path))
+    if not target.parent.is_dir():
+        raise XrateError("cannot write the file: its folder does not exist", Origin(path))
+    if not os.access(target if target.exists() else target.parent, os.W_OK):
+        raise XrateError("cannot write the file: permission denied", Origin(path))
+
+
+class _BlamedFile(io.TextIOWrapper):
+    """Its errors name the file that the user asked for."""
+
+    shown = ""
+
+    def write(self, text: str) -> int:
+        with _blaming(self.shown, "write"):
+            return super().write(text)
+
+    def close(self) -> None:
+        with _blaming(self.shown, "write"):
+            super().close()
+
+
+@contextmanager
+def replacing(path: str) -> Iterator[TextIO]:
+    """Write beside `path`, and move the result into place only if all went well."""
+    if path == STDIN:
+        yield sys.stdout
+        return
+    target = Path(path).resolve()
+    draft = None if is_stream(path) else target.with_name(f".{target.name}.{os.getpid()}.tmp")
+    try:
+        with _blaming(path, "write"):
+            handle = _BlamedFile(open(draft or path, "wb" if draft else "ab"), "utf-8", PASS_THROUGH)  # noqa: SIM115
+        with handle:
+            handle.shown = path
+            yield handle
+        if draft:
+            with _blaming(path, "write"):
+                if target.exists():
+                    shutil.copymode(target, draft)
+                draft.replace(target)
+    finally:
+        if draft:
+            draft.unlink(missing_ok=True)
+
+
+def write_text(path: str, text: str) -> None:
+    with replacing(path) as handle:
+        handle.write(text)

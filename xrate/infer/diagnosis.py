@@ -1,0 +1,99 @@
+"""Why an alignment has probability zero, in terms of its rows and columns."""
+
+import numpy as np
+
+from xrate.infer.factors import SitePart
+from xrate.infer.model import Setting
+from xrate.infer.problem import Problem
+from xrate.model.alignment import Alignment
+from xrate.model.errors import AlignmentError
+from xrate.parse.hmm import reachable
+from xrate.parse.machine import END
+
+
+def explain_impossible(setting: Setting, alignment: Alignment) -> AlignmentError:
+    problem = Problem(setting.model, alignment, prune=False)
+    spans, possible = problem.spans, _possible_cells(problem, problem.table(setting))
+    opening = f"{alignment.name} is impossible under grammar {setting.model.grammar.name}"
+    stuck = _stuck_hmm(problem, possible) if spans.direction else _uncovered_column(problem, possible)
+    if stuck is None:
+        given = [tag for tag in setting.model.grammar.annotation_rows if tag in alignment.gc]
+        cause = f"no parse agrees with #=GC {', '.join(given)}" if given else f"no parse has {spans.columns} columns"
+        return AlignmentError(f"{opening}: {cause}", alignment.origin)
+    column, attempts = stuck
+    widths = {int(problem.model.machine.widths[state]) for state, _ in attempts}
+    fitting = [(state, cell) for state, cell in attempts if problem.model.machine.widths[state] <= spans.lengths[cell]]
+    if attempts and not fitting:
+        name, spare = next(iter(alignment.rows)), int(spans.lengths[attempts[0][1]])
+        cause = (
+            f"row {name}, column {column + 1}: {spare} column{'s are' if spare > 1 else ' is'} left over; "
+            f"the rows have {spans.columns} columns, which the grammar reads {min(widths)} at a time"
+        )
+        return AlignmentError(f"{opening}: {cause}", alignment.origin_of(name, column))
+    blamed = [_impossible_row(problem, setting, state, cell) for state, cell in fitting]
+    if blamed and blamed[0] and all(blamed):
+        name, first, word = blamed[0]
+        cause = f"row {name}, column {first + 1}: the grammar has no state for {word!r}"
+        if len(word) == 3:
+            cause += "; is it a stop codon? Check the reading frame and --genetic-code"
+        return AlignmentError(f"{opening}: {cause}", alignment.origin_of(name, first))
+    marks = [
+        f"#=GC {tag} has {row[column]!r}"
+        for tag, row in alignment.gc.items()
+        if tag in setting.model.grammar.annotation_rows
+    ]
+    cause = f"no parse can explain column {column + 1}" + (f", where {' and '.join(marks)}" if marks else "")
+    return AlignmentError(f"{opening}: {cause}", alignment.origin)
+
+
+def _possible_cells(problem: Problem, table: np.ndarray) -> np.ndarray:
+    """[state, cell] whether the state's own factors allow it there."""
+    (first, factors, index), spans, machine = problem.factors.lookup, problem.spans, problem.model.machine
+    possible = spans.lengths >= machine.widths[:, None]
+    for state, cells in enumerate(possible):
+        for row, offset in factors[first[state] : first[state + 1]]:
+            cells &= table[offset + index[row]] > -np.inf
+    return possible
+
+
+def _stuck_hmm(problem: Problem, possible: np.ndarray) -> tuple[int, list[tuple[int, int]]] | None:
+    """The first column that no parse gets past, and the (state, cell) pairs that try."""
+    reached, spans = reachable(problem.model.machine, possible), problem.spans
+    cell = int(reached.any(axis=0).argmax())
+    if cell == 0:
+        return None
+    attempts = [(state, cell) for state in problem.model.emissions if state != END and reached[state, cell]]
+    return (spans.columns - cell if spans.direction == "left" else cell - 1), attempts
+
+
+def _uncovered_column(problem: Problem, possible: np.ndarray) -> tuple[int, list[tuple[int, int]]] | None:
+    """The first column that no emission can take."""
+    covered = np.zeros(problem.spans.columns, bool)
+    for state, emission in problem.model.emissions.items():
+        cells = problem.spans.lower[state] + np.flatnonzero(
+            possible[state, problem.spans.lower[state] : problem.spans.upper[state]]
+        )
+        for slot in emission.emitted:
+            side, offset = emission.offsets[slot]
+            covered[problem.spans.anchors(side)[cells] + offset] = True
+    return None if covered.all() else (int(covered.argmin()), [])
+
+
+def _impossible_row(problem: Problem, setting: Setting, state: int, cell: int) -> tuple[str, int, str] | None:
+    """A row that shows something which the state's chain can never hold: its name, the column and the letters."""
+    emitters = problem.model.emitters
+    part: SitePart = next(p for p in problem.factors.site_parts if p.emitter.sign > 0 and state in emitters[p.emitter])
+    if not problem.spans.lower[state] <= cell < problem.spans.upper[state]:
+        return None
+    support = np.any([setting.processes[k].support for k in problem.model.components(part.emitter.chain)], axis=0)
+    site = problem.factors.lookup.index[part.row, cell : cell + 1]
+    wrong = (
+        np.flatnonzero(part.vectors[part.sites.codes(slice(-1), site)[:, 0]] @ support == 0) if len(part.sites) else []
+    )
+    if not len(wrong):
+        return None
+    name, emission = list(problem.alignment.rows)[wrong[0]], problem.model.emissions[state]
+    columns = [
+        int(problem.spans.anchors(side)[cell]) + k for side, k in map(emission.offsets.__getitem__, emission.emitted)
+    ]
+    return name, columns[0], "".join(problem.alignment.rows[name][column] for column in columns)

@@ -1,0 +1,165 @@
+"""The table of log weights where trees meet rules: its parts, and which of them each state reads at each cell."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from xrate.infer.evidence import EvidenceRow, balanced_cells, labels_used
+from xrate.infer.model import Emitter, Model, layout_of
+from xrate.model.alignment import Alignment
+from xrate.model.grammar import Emission, GapModel
+from xrate.model.tree import Tree
+from xrate.parse.chart import Lookup
+from xrate.parse.hmm import reachable
+from xrate.parse.spans import Spans
+from xrate.phylo.gap_model import GapHistories
+from xrate.phylo.sites import Columns, Layout, Sites
+from xrate.runtime.numbering import number_columns
+
+
+@dataclass
+class SitePart:
+    """An emitter's likelihoods. Only the `needed` sites can be in any parse; they lie at `entries` of the table."""
+
+    emitter: Emitter
+    sites: Sites
+    vectors: np.ndarray
+    needed: np.ndarray
+    entries: np.ndarray
+    row: int
+
+
+@dataclass
+class LabelPart:
+    """A probabilistic annotation. `agreement[label, word]` says which labels explain each word of the row."""
+
+    key: tuple[str, str]
+    agreement: np.ndarray
+    entries: slice
+
+
+@dataclass
+class GapPart:
+    model: GapModel
+    histories: GapHistories
+    entries: slice
+
+
+class Factors:
+    """Built once for an alignment. `fixed` is the table with the parts that depend on no weight filled in."""
+
+    def __init__(
+        self, model: Model, alignment: Alignment, tree: Tree, columns: Columns, spans: Spans, prune: bool
+    ) -> None:
+        self.model, self.alignment, self.tree, self.columns, self.spans = model, alignment, tree, columns, spans
+        self.site_parts: list[SitePart] = []
+        self.label_parts: list[LabelPart] = []
+        self.gap_parts: list[GapPart] = []
+        self._rows: list[np.ndarray] = []
+        self._pieces: list[np.ndarray] = []
+        self._size = 0
+        self._reads: list[list[tuple[int, int]]] = [[] for _ in model.machine.states]
+        self._sites: dict[Layout, tuple[Sites, int]] = {}
+
+        self.allowed = np.zeros((len(self._reads), spans.count), bool)
+        for state, allowed in enumerate(self.allowed):
+            allowed[spans.lower[state] : spans.upper[state]] = True
+        self._add_evidence()
+        if prune and spans.direction:
+            self.allowed &= reachable(model.machine, self.allowed)
+        self._add_emitters()
+        for state, emission in model.emissions.items():
+            if emission.gaps != "gaps-ok" or emission.gap_model:
+                self._add_gap_rule(state, emission)
+
+        self.fixed = np.concatenate([np.zeros(0), *self._pieces])
+        self.lookup = Lookup(
+            np.cumsum([0, *map(len, self._reads)]),
+            np.array([read for reads in self._reads for read in reads], np.int64).reshape(-1, 2),
+            np.array(self._rows, np.int32).reshape(-1, spans.count),
+        )
+        del self._rows, self._pieces, self.allowed
+
+    def _new_row(self, index: np.ndarray) -> int:
+        self._rows.append(index)
+        return len(self._rows) - 1
+
+    def _new_part(self, row: int, states: list[int], logs: np.ndarray) -> slice:
+        entries = slice(self._size, self._size + len(logs))
+        self._pieces.append(logs)
+        self._size = entries.stop
+        for state in states:
+            self._reads[state].append((row, entries.start))
+        return entries
+
+    def _forbid(self, row: int, states: list[int], permitted: np.ndarray) -> slice:
+        return self._new_part(row, states, np.where(permitted, 0.0, -np.inf))
+
+    def _add_evidence(self) -> None:
+        grammar, machine, given = self.model.grammar, self.model.machine, self.alignment.gc
+        if grammar.fold_string_tag in given:
+            balanced = balanced_cells(self.alignment, grammar.fold_string_tag, self.spans)
+            self._forbid(self._new_row(balanced), list(range(len(machine.states))), np.array([False, True]))
+            self.allowed &= balanced
+        tags = [tag for tag in grammar.annotation_rows if tag in given]
+        evidence = {tag: EvidenceRow(given[tag], labels_used(grammar, tag), self.spans) for tag in tags}
+        rows: dict[tuple, int] = {}
+        for state, emission in self.model.emissions.items():
+            for note in (note for note in emission.annotations if note.row in evidence):
+                word_of = evidence[note.row].words(emission.widths)[0]
+                if (note.row, emission.widths) not in rows:
+                    rows[note.row, emission.widths] = self._new_row(word_of)
+                agreement = evidence[note.row].agreement(note.labels, emission.widths)
+                entries = self._forbid(rows[note.row, emission.widths], [state], agreement.any(axis=0))
+                self.allowed[state] &= agreement.any(axis=0)[word_of]
+                if note.probabilistic:
+                    name = str(machine.states[state].name)
+                    self.label_parts.append(LabelPart((name, note.row), agreement.astype(float), entries))
+
+    def _add_emitters(self) -> None:
+        readers: dict[Layout, list[int]] = {}
+        for emitter, states in self.model.emitters.items():
+            readers.setdefault(emitter.layout, []).extend(states)
+        for layout, states in readers.items():
+            cells = np.flatnonzero(self.allowed[states].any(axis=0))
+            sites = Sites(self.columns, layout, self.spans.starts[cells], self.spans.ends[cells])
+            index = np.zeros(self.spans.count, np.int32)
+            index[cells] = sites.site_of
+            self._sites[layout] = sites, self._new_row(index)
+        for emitter, states in self.model.emitters.items():
+            sites, row = self._sites[emitter.layout]
+            used = np.full(max(len(sites), 1), len(states) == len(readers[emitter.layout]) and len(sites) > 0)
+            if not used[0]:
+                used[self._rows[row][self.allowed[states].any(axis=0)]] = True
+            first = self._forbid(row, states, used).start
+            needed = np.flatnonzero(used)
+            self.site_parts.append(
+                SitePart(emitter, sites, sites.vectors(emitter.chain.space.size), needed, needed + first, row)
+            )
+
+    def _add_gap_rule(self, state: int, emission: Emission) -> None:
+        sites, row = self._sites[layout_of(self.model.grammar, emission)]
+        if not len(sites):
+            return
+        emitted = [place is not None for place in layout_of(self.model.grammar, emission, context=False)]
+        gaps = sites.symbols[:, emitted] == self.columns.alphabet.gap
+        breach = gaps.any(axis=1) & ((emission.gaps == "no-gaps") | ~gaps.all(axis=1))
+        codes = sites.codes(slice(-1), slice(None))
+        self._forbid(row, [state], ~breach[codes].any(axis=0))
+        if not emission.gap_model:
+            return
+        if self.model.machine.states[state].role == "repeat":
+            self._forbid(self._new_row(self._repeats_pattern(emission)), [state], np.array([False, True]))
+        else:
+            histories = GapHistories(self.tree, list(self.alignment.rows), ~gaps.all(axis=1)[codes])
+            self.gap_parts.append(
+                GapPart(emission.gap_model, histories, self._new_part(row, [state], np.zeros(len(sites))))
+            )
+
+    def _repeats_pattern(self, emission: Emission) -> np.ndarray:
+        """Whether an emission has gaps in the same rows as one just outside it. Gaps are strict, so one column tells."""
+        pattern_of = number_columns(self.columns.patterns == self.columns.alphabet.gap, 2)[0][self.columns.pattern_of]
+        left, right = emission.widths
+        inner, outer = (self.spans.starts, self.spans.starts - left) if left else (self.spans.ends - 1, self.spans.ends)
+        pattern_of = np.append(pattern_of, -1)
+        return pattern_of.take(inner, mode="clip") == pattern_of.take(outer, mode="clip")

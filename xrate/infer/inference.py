@@ -1,0 +1,122 @@
+"""What a grammar says about one alignment: scores, the best parse, labels and posteriors, each found on demand."""
+
+import math
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+
+from xrate.infer.evidence import code_points, from_code_points
+from xrate.infer.model import Setting
+from xrate.infer.problem import Problem
+from xrate.model.alignment import Alignment
+from xrate.model.grammar import UNLABELLED, Annotation, Emission, Slot
+from xrate.parse.chart import Chart, Parse
+from xrate.parse.machine import State
+
+
+class Inference:
+    def __init__(self, setting: Setting, alignment: Alignment) -> None:
+        self.setting, self.alignment, self.model = setting, alignment, setting.model
+        self.problem = Problem(self.model, alignment)
+        self.spans, self.machine = self.problem.spans, self.model.machine
+        self.table = self.problem.table(setting)
+
+    @cached_property
+    def inside(self) -> Chart:
+        return self.problem.chart(self.table, self.setting.summed_edges)
+
+    @cached_property
+    def counted(self) -> Chart:
+        self.inside.count()
+        return self.inside
+
+    @cached_property
+    def best(self) -> Chart:
+        return self.problem.chart(self.table, self.setting.best_edges, best=True)
+
+    @cached_property
+    def parse(self) -> Parse:
+        """The best parse; it has no nodes if the alignment is impossible."""
+        return self.best.best_parse() if self.best.log_weight > -math.inf else Parse(*np.zeros((3, 0), np.int32))
+
+    def columns_of(self, emission: Emission, slot: Slot, cells: np.ndarray | slice) -> np.ndarray:
+        side, offset = emission.offsets[slot]
+        return self.spans.anchors(side)[cells] + offset
+
+    def emissions_used(self) -> Iterator[tuple[int, Emission, np.ndarray]]:
+        """Each emitting state of the best parse, with the cells where it is used."""
+        for state in np.flatnonzero(np.bincount(self.parse.states)).tolist():
+            if state in self.model.emissions:
+                yield state, self.model.emissions[state], self.parse.cells[self.parse.states == state]
+
+    def _name(self, state: int) -> str:
+        return str(self.machine.states[state].name)
+
+    def labels(self) -> dict[str, str]:
+        """The grammar's `#=GC` rows. Where the input has a row, only its blank positions are filled."""
+        blank, given = UNLABELLED * self.alignment.width, self.alignment.gc
+        rows = {tag: code_points(given.get(tag, blank)).copy() for tag in self.model.grammar.annotation_rows}
+        for state, emission, cells in self.emissions_used():
+            columns = np.column_stack([self.columns_of(emission, slot, cells) for slot in emission.emitted])
+            for note in emission.annotations:
+                seen = rows[note.row][columns]
+                chosen = self._likeliest_labels(self._name(state), note, seen)
+                rows[note.row][columns] = np.where(seen == ord(UNLABELLED), chosen, seen)
+        return {tag: from_code_points(row) for tag, row in rows.items()}
+
+    def _likeliest_labels(self, name: str, note: Annotation, seen: np.ndarray) -> np.ndarray:
+        options = np.array([code_points(label) for label in note.labels])
+        if len(options) == 1:
+            return options
+        weights = self.setting.values[self.model.weights.labels[name, note.row]]
+        agree = ((seen[:, None] == options) | (seen[:, None] == ord(UNLABELLED)) | (options == ord(UNLABELLED))).all(
+            axis=2
+        )
+        return options[np.argmax(weights + agree * (1 + weights.max()), axis=1)]
+
+    def posteriors(self, name: str) -> np.ndarray:
+        """The probability that the parse derives each cell from a nonterminal, from its `spans.lower` up."""
+        own = self.machine.number[State(name)]
+        if (repeat := self.machine.number.get(State(name, "repeat"))) is not None:
+            return self.counted.posteriors(own) + self.counted.posteriors(repeat)
+        entries = self.machine.cycle_entries(name, self.setting.values[self.model.weights.rules])
+        if not entries:
+            return self.counted.posteriors(own)
+        cells, found = np.arange(self.spans.lower[own], self.spans.upper[own]), 0.0
+        for entry, weight in entries.items():
+            with np.errstate(invalid="ignore"):
+                ratio = np.exp(
+                    self.inside.log_values(np.array(own), cells) - self.inside.log_values(np.array(entry), cells)
+                )
+            found += np.nan_to_num(self.counted.posteriors(entry) * weight * ratio)
+        return np.asarray(found)
+
+    def posteriors_at(self, state: int, cells: np.ndarray) -> np.ndarray:
+        return self.posteriors(self._name(state))[cells - self.spans.lower[state]]
+
+    def confidence(self) -> np.ndarray:
+        """For each column, the posterior of the nonterminal and span that emit it in the best parse."""
+        found = np.zeros(self.alignment.width)
+        for state, emission, cells in self.emissions_used():
+            posteriors = self.posteriors_at(state, cells)
+            for slot in emission.emitted:
+                found[self.columns_of(emission, slot, cells)] = posteriors
+        return found
+
+    def column_posteriors(self, state: int, slot: Slot) -> np.ndarray:
+        """For each column, the probability that this terminal of this state emits it."""
+        cells = slice(self.spans.lower[state], self.spans.upper[state])
+        columns = self.columns_of(self.model.emissions[state], slot, cells)
+        return np.bincount(columns, self.counted.posteriors(state), self.alignment.width)
+
+    def tracks(self) -> dict[str, np.ndarray]:
+        found = {}
+        for track, weights in zip(self.model.grammar.tracks, self.model.weights.tracks, strict=True):
+            found[track.name] = np.zeros(self.alignment.width)
+            for (name, terminal, _), weight in zip(track.components, self.setting.values[weights], strict=True):
+                for state, emission in self.model.emissions.items():
+                    for slot in emission.emitted if name in ("", self._name(state)) else ():
+                        if terminal in ("", slot.terminal):
+                            found[track.name] += weight * self.column_posteriors(state, slot)
+        return found

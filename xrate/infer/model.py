@@ -1,0 +1,140 @@
+"""A grammar compiled once for any number of alignments, and the numbers that it takes at one setting."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from xrate.infer.weights import Weights
+from xrate.model.chain import Chain, HybridChain
+from xrate.model.counts import ChainCounts
+from xrate.model.grammar import Emission, Grammar
+from xrate.parse.machine import Machine
+from xrate.phylo.process import Process
+from xrate.phylo.sites import Layout, Place
+
+
+class Emitter(NamedTuple):
+    """A chain read through a layout. The likelihood of a context alone divides, so its `sign` is -1."""
+
+    chain: Chain | HybridChain
+    layout: Layout
+    sign: int
+
+
+def layout_of(grammar: Grammar, emission: Emission, context: bool = True, emitted: bool = True) -> Layout:
+    places = {
+        slot.terminal: Place(side, offset, slot.complemented)
+        for slot, (side, offset) in emission.offsets.items()
+        if (context if slot.context else emitted)
+    }
+    return tuple(places.get(terminal) for terminal in grammar.chain_of(emission).terminals)
+
+
+class Model:
+    """`emissions` and `emitters` say what each state of the machine emits."""
+
+    def __init__(self, grammar: Grammar, band: int | None = None) -> None:
+        self.grammar, self.band = grammar, band
+        self.weights = Weights(grammar)
+        self.machine = Machine(grammar, band)
+        self.emissions: dict[int, Emission] = {}
+        self.emitters: dict[Emitter, list[int]] = {}
+        for state, (name, _) in enumerate(self.machine.states):
+            if name and (emission := self.machine.nonterminals[name].emission):
+                self.emissions[state] = emission
+                chain = grammar.chain_of(emission)
+                self.emitters.setdefault(Emitter(chain, layout_of(grammar, emission), 1), []).append(state)
+                if len(emission.emitted) < len(emission.slots):
+                    context = Emitter(chain, layout_of(grammar, emission, emitted=False), -1)
+                    self.emitters.setdefault(context, []).append(state)
+        self._chain_numbers = {chain: number for number, chain in enumerate(grammar.chains)}
+
+    def components(self, chain: Chain | HybridChain) -> list[int]:
+        return [self._chain_numbers[chain]] if isinstance(chain, Chain) else list(chain.components.values())
+
+    @cached_property
+    def as_written(self) -> "Setting":
+        return Setting(self, self.weights.as_written())
+
+
+@dataclass
+class Tally:
+    """What an E-step finds. It adds over alignments. Chains are keyed by their number and their emitter's sign."""
+
+    log_likelihood: float = 0.0
+    sums: dict[tuple, np.ndarray] = field(default_factory=dict)
+
+    def add(self, key: tuple, amount: np.ndarray) -> None:
+        self.sums[key] = self.sums[key] + amount if key in self.sums else amount
+
+    def absorb(self, other: "Tally") -> None:
+        self.log_likelihood += other.log_likelihood
+        for key, amount in other.sums.items():
+            self.add(key, amount)
+
+
+class Expectation(NamedTuple):
+    """For each weight: how often it was used, and for a rate, how long it had the chance."""
+
+    counts: np.ndarray
+    exposures: np.ndarray
+
+    def slopes(self, values: np.ndarray) -> np.ndarray:
+        """The gradient of the log-likelihood."""
+        return np.divide(self.counts, values, out=np.zeros(len(values)), where=values > 0) - self.exposures
+
+
+class Setting:
+    """A model with numbers for its weights. Each rate matrix is decomposed once, for all alignments."""
+
+    def __init__(self, model: Model, values: np.ndarray, exit_values: np.ndarray | None = None) -> None:
+        self.model, self.values = model, values
+        weights, exits = model.weights, values if exit_values is None else exit_values
+        self.processes = []
+        for number, chain in enumerate(model.grammar.chains):
+            initial = np.zeros(chain.space.size)
+            initial[weights.initial_states[number]] = values[weights.initial[number]]
+            rates = weights.rates[number]
+            self.processes.append(Process(initial, weights.rate_pairs[number], values[rates], exits[rates]))
+
+    @cached_property
+    def summed_edges(self) -> np.ndarray:
+        return self.model.machine.edge_weights(self.values[self.model.weights.rules])
+
+    @cached_property
+    def best_edges(self) -> np.ndarray:
+        return self.model.machine.edge_weights(self.values[self.model.weights.rules], best=True)
+
+    def expectation(self, tally: Tally, sign: int = 1) -> Expectation:
+        """With a `sign` of -1, the counts of the contexts alone, which the gradient must subtract."""
+        weights, values = self.model.weights, self.values
+        counts, exposures = np.zeros(len(values)), np.zeros(len(values))
+        for key, amount in tally.sums.items():
+            match key:
+                case ("edges",) if sign > 0:
+                    counts[weights.rules] = self.model.machine.rule_counts(amount, values[weights.rules])
+                case ("labels", name, row) if sign > 0:
+                    counts[weights.labels[name, row]] = amount
+                case ("initial", chain, side) if side == sign:
+                    counts[weights.initial[chain]] = (
+                        amount[weights.initial_states[chain]] * values[weights.initial[chain]]
+                    )
+                case ("rates", chain, side) if side == sign:
+                    gradient = np.maximum(self.processes[chain].exponential.gradient(amount), 0.0)
+                    sources, targets = weights.rate_pairs[chain]
+                    counts[weights.rates[chain]] = gradient[sources, targets] * values[weights.rates[chain]]
+                    exposures[weights.rates[chain]] = gradient[sources, sources]
+        return Expectation(counts, exposures)
+
+    def chain_counts(self, tally: Tally) -> list[ChainCounts]:
+        weights, counts, found = self.model.weights, self.expectation(tally).counts, []
+        for number, chain in enumerate(self.model.grammar.chains):
+            starts, waits = np.zeros((2, chain.space.size))
+            starts[weights.initial_states[number]] = counts[weights.initial[number]]
+            if (projected := tally.sums.get(("rates", number, 1))) is not None:
+                waits = np.maximum(self.processes[number].exponential.gradient(projected).diagonal()[: len(waits)], 0.0)
+            changes = zip(chain.rates, counts[weights.rates[number]].tolist(), strict=True)
+            found.append(ChainCounts(starts, waits, {pair: count for pair, count in changes if pair[0] != pair[1]}))
+        return found

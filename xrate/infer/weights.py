@@ -1,0 +1,75 @@
+"""All the weights of a grammar as one vector: rules, labels, chains, tracks, and last the parameters themselves."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from xrate.infer.tape import Tape
+from xrate.model.errors import GrammarError, Origin
+from xrate.model.expression import Expression
+from xrate.model.grammar import Grammar, Nonterminal
+
+
+class Weights:
+    """`expressions` holds the weights; the other fields are slices of it."""
+
+    def __init__(self, grammar: Grammar) -> None:
+        self.grammar = grammar
+        self.expressions: list[Expression] = []
+        self._origins: list[tuple[int, Origin]] = []
+        self.rules_of = {each.name: self._add(each.rules.values(), each.origin) for each in grammar.nonterminals}
+        self.rules = slice(0, len(self.expressions))
+        self.labels = {
+            (each.name, note.row): self._add(note.labels.values(), each.origin)
+            for each in grammar.nonterminals
+            for note in (each.emission.annotations if each.emission else ())
+        }
+        self.initial = [self._add(chain.initial.values(), chain.origin) for chain in grammar.chains]
+        self.rates = [self._add(chain.rates.values(), chain.origin) for chain in grammar.chains]
+        self.tracks = [
+            self._add((part.weight for part in track.components), grammar.origin) for track in grammar.tracks
+        ]
+        self.parameters = self._add(grammar.values, grammar.origin)
+        self.initial_states = [np.array(list(chain.initial), np.int64) for chain in grammar.chains]
+        self.rate_pairs = [np.array(list(chain.rates), np.int64).reshape(-1, 2).T for chain in grammar.chains]
+
+    def __len__(self) -> int:
+        return len(self.expressions)
+
+    def _add(self, expressions: Iterable[Expression], origin: Origin) -> slice:
+        first = len(self.expressions)
+        self.expressions += expressions
+        self._origins.append((len(self.expressions), origin))
+        return slice(first, len(self.expressions))
+
+    def as_written(self) -> np.ndarray:
+        values = (
+            Tape(self.expressions, list(self.grammar.values)).run(np.array(list(self.grammar.values.values()))).values
+        )
+        for wrong in np.flatnonzero(~(np.abs(values) < 1e100)):
+            origin = next(origin for end, origin in self._origins if wrong < end)
+            raise GrammarError(f"a weight here comes to {values[wrong]}; they must be numbers below 1e100", origin)
+        return values
+
+    def grammar_with(self, values: np.ndarray) -> Grammar:
+        """The grammar with `values` for its parameters and its plain numbers. Formulas stay as they are."""
+
+        def updated(entries: Mapping[Any, Expression], part: slice) -> dict[Any, Expression]:
+            pairs = zip(entries.items(), values[part].tolist(), strict=True)
+            return {key: value if isinstance(old, float) else old for (key, old), value in pairs}
+
+        def nonterminal(old: Nonterminal) -> Nonterminal:
+            return replace(old, rules=updated(old.rules, self.rules_of[old.name]))
+
+        grammar = self.grammar
+        return replace(
+            grammar,
+            nonterminals=tuple(map(nonterminal, grammar.nonterminals)),
+            chains=tuple(
+                replace(chain, initial=updated(chain.initial, initial), rates=updated(chain.rates, rates))
+                for chain, initial, rates in zip(grammar.chains, self.initial, self.rates, strict=True)
+            ),
+            values=dict(zip(grammar.values, values[self.parameters].tolist(), strict=True)),
+        )

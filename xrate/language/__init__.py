@@ -1,0 +1,1 @@
+"""Grammar text to Grammar and back."""

@@ -1,0 +1,205 @@
+"""Grammar values to text that loads again. Clients read this layout by its indentation, so it is fixed."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+
+from xrate.language.expressions import format_expression, format_number
+from xrate.language.sexpr import format_atom, format_item
+from xrate.model.alphabet import Alphabet
+from xrate.model.chain import Chain, HybridChain, StateSpace
+from xrate.model.counts import ChainCounts
+from xrate.model.grammar import UNLABELLED, Emission, Feature, Grammar, Nonterminal, ParameterGroup, Slot, Track
+
+
+@dataclass(frozen=True)
+class TrainingRecord:
+    """What training adds to a written grammar. A parameter's counts are a count and, for a rate, a time."""
+
+    info: tuple = ()
+    parameter_counts: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
+    chain_counts: Sequence[ChainCounts] = ()
+
+
+def format_grammars(grammars: Sequence[Grammar], records: Sequence[TrainingRecord | None] = ()) -> str:
+    texts = [format_grammar(grammar, records[k] if k < len(records) else None) for k, grammar in enumerate(grammars)]
+    return "\n".join([*texts, format_alphabet(grammars[0].alphabet)])
+
+
+def format_alphabet(alphabet: Alphabet) -> str:
+    clauses: list = [("name", alphabet.name)] if alphabet.name else []
+    clauses.append(("token", alphabet.tokens))
+    if alphabet.complement:
+        clauses.append(("complement", alphabet.complement))
+    for code, tokens in alphabet.extensions.items():
+        clauses.append(("extend", ("to", code), *(("from", token) for token in tokens)))
+    clauses.append(("wildcard", alphabet.wildcard))
+    return "\n".join(["(alphabet", *(" " + format_item(clause) for clause in clauses), ")", ""])
+
+
+def format_grammar(grammar: Grammar, record: TrainingRecord | None = None) -> str:
+    counts = _counts(grammar, record) if record and grammar.update_rates else ()
+    sections: dict[str, Iterable[str]] = {
+        "Nonterminals": map(_declaration, grammar.nonterminals),
+        "Rules": (line for nonterminal in grammar.nonterminals for line in _rules(nonterminal)),
+        "Parameters": _parameters(grammar),
+        "Expected counts in the training data": counts,
+        "Chains": [*(line for chain in grammar.chains for line in _chain(chain)), *_hybrids(grammar)],
+    }
+    lines = ["(grammar", *_header(grammar, record)]
+    for title, section in sections.items():
+        if body := list(section):
+            lines += ["", f" ;; {title}", "", *body]
+    return "\n".join([*lines, ")", ""])
+
+
+def _header(grammar: Grammar, record: TrainingRecord | None) -> Iterator[str]:
+    yield f" (name {format_atom(grammar.name)})"
+    if grammar.meta:
+        yield "\n  ".join([" (meta", *map(format_item, grammar.meta)]) + ")"
+    if record:
+        yield f" (transient-meta\n  {format_item(('training-info', *record.info))})"
+    if grammar.parametric:
+        yield " (parametric)"
+    yield f" (update-rates {grammar.update_rates:d})"
+    yield f" (update-rules {grammar.update_rules:d})"
+    if grammar.fold_string_tag:
+        yield f" (fold-string-tag {format_atom(grammar.fold_string_tag)})"
+    if grammar.point_sub:
+        yield " (point-sub)"
+    if grammar.require_parse:
+        yield " (require-parse)"
+    yield from map(_track, grammar.tracks)
+
+
+def _track(track: Track) -> str:
+    lines = [f" (wiggle (name {format_atom(track.name)})"]
+    for nonterminal, terminal, weight in track.components:
+        named = [format_item(pair) for pair in (("nonterminal", nonterminal), ("terminal", terminal)) if pair[1]]
+        lines.append(f"  (component {' '.join([*named, f'(weight {format_expression(weight)})'])})")
+    return "\n".join(lines) + ")"
+
+
+def _feature(feature: Feature) -> tuple:
+    names = [name for name in ("source", "type", "strand", "frame") if getattr(feature, name) not in ("", ".")]
+    group = [("group", *feature.group)] if feature.group else []
+    return ("gff", *((name, getattr(feature, name)) for name in names), *group)
+
+
+def _declaration(nonterminal: Nonterminal) -> str:
+    clauses: list = [("name", nonterminal.name), *((tag,) for tag in sorted(nonterminal.tags))]
+    if nonterminal.min_length:
+        clauses.append(("minlen", str(nonterminal.min_length)))
+    if nonterminal.max_length is not None:
+        clauses.append(("maxlen", str(nonterminal.max_length)))
+    return " " + format_item(("nonterm", *clauses, *map(_feature, nonterminal.features)))
+
+
+def _spell(slots: Iterable[Slot], context_only: bool = False) -> list[str]:
+    return ["~" * slot.complemented + slot.terminal for slot in slots if slot.context or not context_only]
+
+
+def _emit_rule(name: str, emission: Emission) -> str:
+    source = format_item([*_spell(emission.left, True), name, *_spell(emission.right, True)])
+    products = format_item([*_spell(emission.left), name + "*", *_spell(emission.right)])
+    lines = [f" (transform (from {source}) (to {products}) ({emission.gaps})"]
+    if model := emission.gap_model:
+        fields = [(key.replace("_", "-"), format_number(value)) for key, value in model._asdict().items()]
+        lines.append(format_item(("gap-model", *fields)))
+    for note in emission.annotations:
+        if note.probabilistic:
+            choices = [
+                f"(emit (label {format_item(list(label))}) (prob {format_expression(weight)}))"
+                for label, weight in note.labels.items()
+            ]
+            lines.append("\n   ".join([f"(annotate (row {format_atom(note.row)})", *choices]) + ")")
+            continue
+        (label,) = note.labels
+        columns = list(zip(emission.emitted, label, strict=True))
+        for slot, letter in [column for column in columns if column[1] != UNLABELLED] or columns[:1]:
+            lines.append(format_item(("annotate", ("row", note.row), ("column", slot.terminal), ("label", letter))))
+    return "\n  ".join(lines) + ")"
+
+
+def _rules(nonterminal: Nonterminal) -> Iterator[str]:
+    name = nonterminal.name
+    if nonterminal.split:
+        yield f" (transform (from {format_item([name])}) (to {format_item(nonterminal.split)}))"
+    if nonterminal.emission:
+        yield _emit_rule(name, nonterminal.emission)
+        name += "*"
+    for target, weight in nonterminal.rules.items():
+        if weight != 0:
+            products = format_item([] if target is None else [target])
+            yield f" (transform (from {format_item([name])}) (to {products}) (prob {format_expression(weight)}))"
+
+
+def _group(group: ParameterGroup, values: Mapping[str, float]) -> str:
+    limits = zip(("min", "max"), group.bounds, strict=True)
+    bounds = [(key, format_number(limit)) for key, limit in limits if 0 < limit < math.inf]
+    members = [format_item((name, format_number(values[name]), *bounds)) for name in group.names]
+    prefix = "const-" * group.constant
+    return f" ({prefix}rate {members[0]})" if group.is_rate else f" ({prefix}pgroup\n  (" + "\n   ".join(members) + "))"
+
+
+def _number_rows(head: str, rows: Mapping[str, tuple[float, ...]], digits: int) -> list[str]:
+    lines = ["  " + format_item((name, *(f"{x:.{digits}g}" for x in numbers))) for name, numbers in rows.items()]
+    return [f" ({head}", *lines, "  )"]
+
+
+def _parameters(grammar: Grammar) -> Iterator[str]:
+    yield from (_group(group, grammar.values) for group in grammar.groups)
+    if grammar.pseudocounts:
+        rows = {name: pair if pair[1] else pair[:1] for name, pair in grammar.pseudocounts.items()}
+        yield from _number_rows("pseudocounts", rows, 12)
+
+
+@cache
+def _state_texts(space: StateSpace) -> list[str]:
+    return [format_item(space.spell(state)) for state in range(space.size)]
+
+
+def format_chain_counts(grammar: Grammar, counts: Sequence[ChainCounts]) -> Iterator[str]:
+    yield " (expected-chain-counts"
+    for chain, (starts, waits, changes) in zip(grammar.chains, counts, strict=True):
+        names = _state_texts(chain.space)
+        yield f"  ((term {format_item(chain.terminals)})"
+        yield from (f"   (initial (state {names[k]}) (count {starts[k]:.6g}))" for k in starts.nonzero()[0])
+        yield from (f"   (wait (state {names[k]}) (time {waits[k]:.6g}))" for k in waits.nonzero()[0])
+        for (source, target), count in sorted(changes.items()):
+            if count:
+                yield f"   (mutate (from {names[source]}) (to {names[target]}) (count {count:.6g}))"
+        yield "  )"
+    yield " )"
+
+
+def _counts(grammar: Grammar, record: TrainingRecord) -> Iterator[str]:
+    yield from _number_rows("expected-counts", record.parameter_counts, 6)
+    yield from format_chain_counts(grammar, record.chain_counts)
+
+
+def _shape(chain: Chain | HybridChain) -> Iterator[str]:
+    yield f"  (term {format_item(chain.terminals)})"
+    if chain.space.classes:
+        yield "  " + format_item(("hidden-class", ("row", chain.class_row), ("label", chain.space.classes)))
+
+
+def _chain(chain: Chain) -> Iterator[str]:
+    names = _state_texts(chain.space)
+    yield from (" (chain", f"  (update-policy {chain.policy})", *_shape(chain))
+    for state, weight in sorted(chain.initial.items()):
+        if weight != 0:
+            yield f"  (initial (state {names[state]}) (prob {format_expression(weight)}))"
+    for (source, target), rate in sorted(chain.rates.items()):
+        if rate != 0:
+            yield f"  (mutate (from {names[source]}) (to {names[target]}) (rate {format_expression(rate)}))"
+    yield " )"
+
+
+def _hybrids(grammar: Grammar) -> Iterator[str]:
+    for hybrid in grammar.hybrids:
+        yield from (" (hybrid-chain", *_shape(hybrid), f"  (row {format_atom(hybrid.row)})", "  (components")
+        for label, number in hybrid.components.items():
+            yield "   " + format_item((("label", label), ("term", grammar.chains[number].terminals)))
+        yield "  ))"

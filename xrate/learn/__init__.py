@@ -1,0 +1,1 @@
+"""Counts to better parameters and branch lengths."""

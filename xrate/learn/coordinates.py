@@ -1,0 +1,77 @@
+"""Unconstrained coordinates for bounded rates and for probabilities that sum to one.
+
+A coordinate is about the square root of its value. Counts then have the same precision everywhere, and a best value
+on a bound is an ordinary maximum, which quasi-Newton steps reach quickly. On a log scale they would never arrive.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from xrate.learn.ascent import Point
+
+_WIDE = 1e40  # the range of a value with no upper bound
+_INSIDE = 1e-12  # on a bound itself the gradient vanishes
+
+
+class Coordinates:
+    """`groups` gives each probability the number of its group, and each rate -1."""
+
+    def __init__(self, lower: np.ndarray, upper: np.ndarray, groups: np.ndarray) -> None:
+        self.lower, self.groups = lower, groups
+        self.root_range = np.sqrt(np.minimum(upper - lower, _WIDE))
+        self.grouped = groups >= 0
+        self._has_groups = bool(self.grouped.any())
+
+    def __len__(self) -> int:
+        return len(self.lower)
+
+    @staticmethod
+    def for_rates(count: int, lower: float, upper: float) -> "Coordinates":
+        return Coordinates(np.full(count, lower), np.full(count, upper), np.full(count, -1))
+
+    def joined(self, other: "Coordinates") -> "Coordinates":
+        """These and then `other`, which must have no groups."""
+        lower = np.concatenate([self.lower, other.lower])
+        ranges = np.concatenate([self.root_range, other.root_range]) ** 2
+        return Coordinates(lower, lower + ranges, np.concatenate([self.groups, other.groups]))
+
+    def group_sums(self, amounts: np.ndarray, for_rates: float) -> np.ndarray | float:
+        if not self._has_groups:
+            return for_rates
+        return np.where(self.grouped, np.bincount(self.groups + 1, amounts)[self.groups + 1], for_rates)
+
+    def position(self, values: np.ndarray) -> np.ndarray:
+        values = np.where(self.grouped, np.maximum(values, 1e-100), values)
+        shares = np.sqrt(np.maximum(values / self.group_sums(values, 1.0) - self.lower, _INSIDE**2)) / self.root_range
+        return self.root_range * np.arcsin(np.minimum(shares, 1 - 1e-6))
+
+    def _raw(self, position: np.ndarray) -> np.ndarray:
+        return self.lower + (self.root_range * np.sin(position / self.root_range)) ** 2
+
+    def values(self, position: np.ndarray) -> np.ndarray:
+        raw = self._raw(position)
+        return raw / self.group_sums(raw, 1.0)
+
+    def point(
+        self, position: np.ndarray, value: float, slopes: np.ndarray, information: np.ndarray, details: Any = None
+    ) -> Point:
+        """Carry the objective's `slopes` and Fisher `information` with respect to the values over to the coordinates."""
+        raw = self._raw(position)
+        sums = self.group_sums(raw, 1.0)
+        slopes = (slopes - self.group_sums(slopes * raw / sums, 0.0)) / sums
+        information = information / sums**2
+        stretch = self.root_range * np.sin(2 * position / self.root_range)
+        curvature = information * stretch**2 + 2 * np.abs(slopes)
+
+        # Near its lower bound, a value that ought to grow moves too slowly to show in the objective.
+        pull = information * (raw - self.lower)
+        stuck = (
+            (slopes > 0.02 * pull)
+            & (slopes * (raw - self.lower) < 1e-3)
+            & (slopes > 1e-6)
+            & (pull * (raw - self.lower) < 0.01)
+        )
+        revival = np.zeros(len(position))
+        revival[stuck] = np.copysign(np.sqrt(np.minimum(0.05 / (slopes + pull)[stuck], 0.01)), position[stuck])
+        return Point(position, value, slopes * stretch, curvature, revival, details)

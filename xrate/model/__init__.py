@@ -1,0 +1,1 @@
+"""Immutable values: alphabets, alignments, trees and grammars."""

@@ -1,0 +1,65 @@
+"""The letters that a grammar reads, and the numbering of them that kernels use."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+DEFAULT_GAPS = "-._"
+
+
+@dataclass(frozen=True)
+class Alphabet:
+    """Symbols are numbered: the tokens, then the ambiguity codes, then the wildcard, then the gap."""
+
+    tokens: tuple[str, ...]
+    name: str = ""
+    complement: tuple[str, ...] = ()
+    extensions: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    wildcard: str = "*"
+
+    @cached_property
+    def _meanings(self) -> list[frozenset[str]]:
+        """The tokens that each symbol stands for, closed under complement."""
+        groups = [(token,) for token in self.tokens] + list(self.extensions.values())
+        partner = dict(zip(self.tokens, self.complement or self.tokens, strict=True))
+        groups += [tuple(partner[token] for token in group) for group in groups]
+        return list(dict.fromkeys(map(frozenset, groups)))
+
+    @property
+    def missing(self) -> int:
+        return len(self._meanings)
+
+    @property
+    def gap(self) -> int:
+        return len(self._meanings) + 1
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        """[symbol, token]: 1/k for each token of a k-fold code; 1 throughout for the wildcard and the gap."""
+        table = np.ones((self.gap + 1, len(self.tokens)))
+        table[: self.missing] = [[(token in group) / len(group) for token in self.tokens] for group in self._meanings]
+        return table
+
+    @cached_property
+    def complements(self) -> np.ndarray:
+        """The symbol that shows the complement of each symbol."""
+        partner = dict(zip(self.tokens, self.complement or self.tokens, strict=True))
+        flipped = [self._meanings.index(frozenset(partner[token] for token in group)) for group in self._meanings]
+        return np.array([*flipped, self.missing, self.gap], np.uint8)
+
+    @cached_property
+    def symbols(self) -> dict[str, int]:
+        """The symbol for each character but the gaps. Case is ignored unless the tokens tell cases apart."""
+        table = {self.wildcard: self.missing}
+        table |= {letter: self._meanings.index(frozenset(group)) for letter, group in self.extensions.items()}
+        table |= {token: number for number, token in enumerate(self.tokens)}
+        if len({token.lower() for token in self.tokens}) == len(self.tokens):
+            table = {letter.swapcase(): symbol for letter, symbol in table.items()} | table
+        return table
+
+    def token_number(self, letter: str) -> int | None:
+        """The number of the token that `letter` spells, directly or as an alias."""
+        symbol = self.symbols.get(letter, self.missing)
+        return symbol if symbol < len(self.tokens) else None

@@ -1,0 +1,161 @@
+"""A phylo-grammar after macro expansion: nonterminals, chains and parameters."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+from xrate.model.alphabet import Alphabet
+from xrate.model.chain import Chain, HybridChain
+from xrate.model.errors import NOWHERE, Origin
+from xrate.model.expression import Expression
+
+GapRule = Literal["gaps-ok", "strict-gaps", "no-gaps"]
+UNLABELLED = "."
+
+
+class Slot(NamedTuple):
+    """One terminal in an emit rule. A context terminal is looked at but not emitted."""
+
+    terminal: str
+    complemented: bool = False
+    context: bool = False
+
+
+class GapModel(NamedTuple):
+    extend_prob: float
+    end_prob: float
+    insert_rate: float
+    delete_rate: float
+
+
+@dataclass(frozen=True)
+class Annotation:
+    """The labels that an emission may put in a `#=GC` row: one character per emitted column, and a weight."""
+
+    row: str
+    labels: Mapping[str, Expression]
+    probabilistic: bool = False
+
+
+@dataclass(frozen=True)
+class Emission:
+    left: tuple[Slot, ...]
+    right: tuple[Slot, ...]
+    annotations: tuple[Annotation, ...] = ()
+    gaps: GapRule = "gaps-ok"
+    gap_model: GapModel | None = None
+
+    @property
+    def slots(self) -> tuple[Slot, ...]:
+        return self.left + self.right
+
+    @property
+    def emitted(self) -> list[Slot]:
+        return [slot for slot in self.slots if not slot.context]
+
+    @cached_property
+    def widths(self) -> tuple[int, int]:
+        """How many columns are emitted on the left and on the right."""
+        return sum(not slot.context for slot in self.left), sum(not slot.context for slot in self.right)
+
+    @cached_property
+    def offsets(self) -> dict[Slot, tuple[int, int]]:
+        """Each slot's column as (side, offset): from the span's start on side 0, from its end on side 1."""
+        before = len(self.left) - self.widths[0]
+        places = {slot: (0, k - before) for k, slot in enumerate(self.left)}
+        return places | {slot: (1, k - self.widths[1]) for k, slot in enumerate(self.right)}
+
+
+@dataclass(frozen=True)
+class Feature:
+    """A `gff` form: what to report each time the best parse uses a nonterminal."""
+
+    source: str = ""
+    type: str = ""
+    strand: str = "."
+    frame: str = "."
+    group: tuple[tuple[str, str], ...] = ()
+
+
+@dataclass(frozen=True)
+class Nonterminal:
+    """Either a bifurcation (`split`), or an optional emission followed by one of `rules`.
+
+    `rules` maps the next nonterminal, or None for the end, to its weight.
+    """
+
+    name: str
+    emission: Emission | None = None
+    rules: Mapping[str | None, Expression] = field(default_factory=dict)
+    split: tuple[str, str] | None = None
+    min_length: int = 0
+    max_length: int | None = None
+    tags: frozenset[str] = frozenset()  # infix, prefix, suffix, sum-from
+    features: tuple[Feature, ...] = ()
+    origin: Origin = NOWHERE
+
+
+@dataclass(frozen=True)
+class ParameterGroup:
+    """Probabilities that training keeps summing to one, or a single rate with its bounds."""
+
+    names: tuple[str, ...]
+    is_rate: bool
+    constant: bool = False
+    bounds: tuple[float, float] = (0.0, math.inf)
+    origin: Origin = NOWHERE
+
+
+class TrackComponent(NamedTuple):
+    """An empty nonterminal or terminal stands for all that fit."""
+
+    nonterminal: str = ""
+    terminal: str = ""
+    weight: Expression = 1.0
+
+
+@dataclass(frozen=True)
+class Track:
+    name: str
+    components: tuple[TrackComponent, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Grammar:
+    """The first of `nonterminals` is the start symbol. `pseudocounts` maps a parameter to a count and a time."""
+
+    name: str
+    alphabet: Alphabet
+    nonterminals: tuple[Nonterminal, ...]
+    chains: tuple[Chain, ...]
+    hybrids: tuple[HybridChain, ...] = ()
+    groups: tuple[ParameterGroup, ...] = ()
+    values: Mapping[str, float] = field(default_factory=dict)
+    pseudocounts: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    tracks: tuple[Track, ...] = ()
+    parametric: bool = False
+    update_rates: bool = True
+    update_rules: bool = True
+    fold_string_tag: str = ""
+    point_sub: bool = False
+    require_parse: bool = False
+    meta: tuple[Any, ...] = ()
+    origin: Origin = NOWHERE
+
+    @cached_property
+    def _chain_of_terminal(self) -> dict[str, Chain | HybridChain]:
+        everything: list[Chain | HybridChain] = [*self.chains, *self.hybrids]
+        return {terminal: chain for chain in everything for terminal in chain.terminals}
+
+    def chain_of(self, emission: Emission) -> Chain | HybridChain:
+        return self._chain_of_terminal[emission.slots[0].terminal]
+
+    @cached_property
+    def annotation_rows(self) -> list[str]:
+        emissions = [nonterminal.emission for nonterminal in self.nonterminals if nonterminal.emission]
+        return list(dict.fromkeys(note.row for emission in emissions for note in emission.annotations))
+
+    def __repr__(self) -> str:
+        return f"<Grammar {self.name}: {len(self.nonterminals)} nonterminals, {len(self.chains)} chains>"

@@ -1,0 +1,37 @@
+"""RNA structures written with brackets, as in WUSS and dot-bracket notation."""
+
+import numpy as np
+
+OPENERS, CLOSERS = "<([{", ">)]}"
+
+
+def _match(structure: str, openers: str, closers: str) -> list[tuple[int, int]] | None:
+    pairs, stack = [], []
+    for column, mark in enumerate(structure):
+        if mark in openers:
+            stack.append(column)
+        elif mark in closers:
+            if not stack:
+                return None
+            pairs.append((stack.pop(), column))
+    return None if stack else pairs
+
+
+def enclosing_pairs(pairs: list[tuple[int, int]], columns: int) -> np.ndarray:
+    """For each boundary between columns, the left column of the innermost of the nested `pairs` round it, or -1."""
+    loops = np.full(columns + 1, -1)
+    for left, right in sorted(pairs):
+        loops[left + 1 : right + 1] = left
+    return loops
+
+
+def nested_pairs(structure: str) -> list[tuple[int, int]] | None:
+    """The bracketed pairs, less those that cross a more common kind of bracket. None if the brackets do not balance."""
+    kinds = [_match(structure, opener, closer) for opener, closer in zip(OPENERS, CLOSERS, strict=True)]
+    if None in kinds:
+        return _match(structure, OPENERS, CLOSERS)
+    kept: list[tuple[int, int]] = []
+    for pairs in sorted(filter(None, kinds), key=len, reverse=True):
+        loops = enclosing_pairs(kept, len(structure))
+        kept += [(left, right) for left, right in pairs if loops[left] == loops[right + 1]]
+    return kept

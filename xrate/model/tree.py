@@ -1,0 +1,98 @@
+"""A rooted tree held in arrays, so that no depth of tree needs recursion."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+
+def unused_name(name: str, taken: set[str]) -> str:
+    """`name`, lengthened until it is not among `taken`, which it then joins."""
+    while name in taken:
+        name += "_"
+    taken.add(name)
+    return name
+
+
+@dataclass(frozen=True, eq=False)
+class Tree:
+    """Nodes are numbered in preorder, so the root is 0 and a parent precedes its children.
+
+    `lengths[n]` is the branch above node n, NaN if none was given. An unnamed node has the name "".
+    `supports` holds the numeric labels of inner nodes, which are never names.
+    """
+
+    parents: tuple[int, ...]
+    names: tuple[str, ...]
+    lengths: np.ndarray
+    supports: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.parents)
+
+    @cached_property
+    def children(self) -> list[list[int]]:
+        below: list[list[int]] = [[] for _ in self.parents]
+        for node, parent in enumerate(self.parents[1:], 1):
+            below[parent].append(node)
+        return below
+
+    @cached_property
+    def leaves(self) -> list[int]:
+        return [node for node, below in enumerate(self.children) if not below]
+
+    @cached_property
+    def subtree_ends(self) -> list[int]:
+        """Node n and its descendants are the nodes from n up to, but not including, `subtree_ends[n]`."""
+        ends = list(range(1, len(self) + 1))
+        for node in range(len(self) - 1, 0, -1):
+            ends[self.parents[node]] = max(ends[self.parents[node]], ends[node])
+        return ends
+
+    @cached_property
+    def display_names(self) -> list[str]:
+        """A distinct name for every node: its own, `root`, or two leaves that meet in it, as in `A::B`."""
+        first_leaf = list(self.names)
+        for node in reversed(range(len(self))):
+            if self.children[node]:
+                first_leaf[node] = first_leaf[self.children[node][0]]
+        shown, taken = list(self.names), set(self.names)
+        for node, below in enumerate(self.children):
+            if not shown[node]:
+                ends = [first_leaf[child] for child in below[:1] + below[-1:]]
+                shown[node] = unused_name("root" if node == 0 else "::".join(ends) or f"node_{node}", taken)
+        return shown
+
+    def find(self, name: str) -> int | None:
+        """The node with this name; `A::B` names the latest common ancestor of A and B."""
+        if name in self.display_names:
+            return self.display_names.index(name)
+        ends = name.split("::")
+        if len(ends) < 2 or not all(end and end in self.names for end in ends):
+            return None
+        nodes = [self.names.index(end) for end in ends]
+        ancestor = min(nodes)
+        while self.subtree_ends[ancestor] <= max(nodes):
+            ancestor = self.parents[ancestor]
+        return ancestor
+
+    def with_lengths(self, lengths: np.ndarray) -> "Tree":
+        return replace(self, lengths=lengths)
+
+    @staticmethod
+    def from_links(parents: list[int], names: list[str], lengths: list[float], supports: list[str]) -> "Tree":
+        """Build from nodes in any order. The root's parent is -1; children keep their order."""
+        below: dict[int, list[int]] = {}
+        for node, parent in enumerate(parents):
+            below.setdefault(parent, []).append(node)
+        order, stack = [], below[-1]
+        while stack:
+            order.append(stack.pop())
+            stack += reversed(below.get(order[-1], []))
+        number = {node: k for k, node in enumerate(order)} | {-1: -1}
+        return Tree(
+            tuple(number[parents[node]] for node in order),
+            tuple(names[node] for node in order),
+            np.array([lengths[node] for node in order]),
+            tuple(supports[node] for node in order) if supports else (),
+        )

@@ -1,0 +1,1 @@
+"""Rules over spans of columns. Nothing here knows about trees."""

@@ -1,0 +1,1 @@
+"""Chains on trees. Nothing here knows about rules."""

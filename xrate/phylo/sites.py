@@ -1,0 +1,121 @@
+"""The distinct observations that an alignment offers a chain, so that each is computed once."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from xrate.model.alphabet import Alphabet
+from xrate.model.errors import AlignmentError
+from xrate.phylo.process import padded
+from xrate.runtime.numbering import number_columns, number_distinct
+
+MAX_CODES = 2**16
+
+
+class Place(NamedTuple):
+    """Where a chain's terminal is read: `offset` columns from a span's start (side 0) or end (side 1)."""
+
+    side: int
+    offset: int
+    complemented: bool = False
+
+
+# A place for each terminal of a chain. A terminal with no place is missing data.
+Layout = tuple[Place | None, ...]
+
+
+class Window(NamedTuple):
+    """The columns on one side of a layout. `codes[row, pattern]` numbers the rows of `symbols`."""
+
+    pattern_at: np.ndarray
+    codes: np.ndarray
+    symbols: np.ndarray
+
+
+class Columns:
+    """An encoded alignment. `patterns` has one more row and one more pattern than the data, both all missing."""
+
+    def __init__(self, symbols: np.ndarray, alphabet: Alphabet) -> None:
+        self.alphabet = alphabet
+        self.pattern_of, firsts = number_columns(symbols, alphabet.gap + 1)
+        self.patterns = np.full((len(symbols) + 1, len(firsts) + 1), alphabet.missing, np.uint8)
+        self.patterns[:-1, :-1] = symbols[:, firsts]
+
+    def window(self, places: list[Place], anchors: np.ndarray) -> Window:
+        """The patterns that `places` show from each of the column boundaries `anchors`."""
+        alphabet, blank = self.alphabet, self.patterns.shape[1] - 1
+        if not places:
+            return Window(
+                np.zeros(len(anchors), np.int32), np.zeros((len(self.patterns), 1), np.uint16), np.zeros((1, 0), int)
+            )
+        fenced = np.concatenate([[blank], self.pattern_of, [blank]], dtype=np.int32)
+        seen = np.array([fenced.take(anchors + (place.offset + 1), mode="clip") for place in places])
+        pattern_at, firsts = number_columns(seen, blank + 1)
+        radix, codes, symbols = alphabet.gap + 1, None, np.zeros((1, 0), int)
+        for place, shown in zip(places, seen[:, firsts], strict=True):
+            letters = self.patterns.take(shown, axis=1)
+            letters = alphabet.complements[letters] if place.complemented else letters
+            keys = letters if codes is None else codes * np.int32(radix) + letters
+            present = np.zeros(len(symbols) * radix, bool)
+            present[keys] = True
+            kept = np.flatnonzero(present)
+            if len(kept) > MAX_CODES:
+                raise AlignmentError(f"rows show more than {MAX_CODES:,} different words to one chain")
+            codes = (np.cumsum(present) - 1).astype(np.uint16)[keys]
+            symbols = np.column_stack([symbols[kept // radix], kept % radix])
+        assert codes is not None
+        return Window(pattern_at, codes, symbols)
+
+
+class Sites:
+    """A site is a pattern on the left with a pattern on the right. `site_of` gives one for each span."""
+
+    def __init__(self, columns: Columns, layout: Layout, starts: np.ndarray, ends: np.ndarray) -> None:
+        self.alphabet, self.layout = columns.alphabet, layout
+        sides = [[place for place in layout if place and place.side == side] for side in (0, 1)]
+        windows, patterns = [], []
+        for places, anchors in zip(sides, (starts, ends), strict=True):
+            repeats = places and len(anchors) > len(columns.pattern_of) + 1
+            windows.append(columns.window(places, np.arange(len(columns.pattern_of) + 1) if repeats else anchors))
+            patterns.append(windows[-1].pattern_at[anchors] if repeats else windows[-1].pattern_at)
+        self.left_codes, self.right_codes = windows[0].codes, windows[1].codes
+        self.site_of, firsts = number_distinct(patterns[0] * np.int64(self.right_codes.shape[1]) + patterns[1])
+        self.left, self.right = patterns[0][firsts], patterns[1][firsts]
+        self._side_symbols = windows[0].symbols, windows[1].symbols
+        self.radix = len(windows[1].symbols)
+        self._vectors: dict[int, np.ndarray] = {}
+
+    def __len__(self) -> int:
+        return len(self.left)
+
+    def codes(self, rows: np.ndarray | slice, sites: np.ndarray | slice) -> np.ndarray:
+        """[row, site] numbers of the rows of `symbols`."""
+        left, right = self.left_codes[rows][:, self.left[sites]], self.right_codes[rows][:, self.right[sites]]
+        return left * np.int32(self.radix) + right
+
+    @cached_property
+    def symbols(self) -> np.ndarray:
+        """[code, terminal] what a row shows to each terminal of the chain."""
+        left, right = self._side_symbols
+        by_side = iter(np.repeat(left, len(right), axis=0).T), iter(np.tile(right, (len(left), 1)).T)
+        missing = np.full(len(left) * len(right), self.alphabet.missing)
+        return np.column_stack([next(by_side[place.side]) if place else missing for place in self.layout])
+
+    def vectors(self, states: int) -> np.ndarray:
+        """[code, state] the weight that a row gives to each state of a chain. Hidden classes all weigh the same."""
+        if states not in self._vectors:
+            table = np.ones((len(self.symbols), 1))
+            for shown in self.symbols.T:
+                table = (self.alphabet.weights[shown][:, :, None] * table[:, None, :]).reshape(len(table), -1)
+            vectors = np.zeros((len(table), padded(states)))
+            vectors[:, :states] = np.tile(table, states // table.shape[1])
+            self._vectors[states] = vectors
+        return self._vectors[states]
+
+
+def tiled_sites(columns: Columns, width: int) -> tuple[Sites, np.ndarray]:
+    """The alignment cut into consecutive words of `width` columns, and how often each distinct word occurs."""
+    starts = np.arange(0, len(columns.pattern_of), width)
+    sites = Sites(columns, tuple(Place(0, offset) for offset in range(width)), starts, starts)
+    return sites, np.bincount(sites.site_of, minlength=len(sites)).astype(float)

@@ -1,0 +1,1 @@
+"""How compiled code is built, vectorised and spread over threads."""

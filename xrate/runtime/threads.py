@@ -1,0 +1,60 @@
+"""Ordered parallel maps. Work is cut up without regard to the thread count, so results never depend on it."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from itertools import chain, islice
+from typing import TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_count: ContextVar[int | None] = ContextVar("xrate_threads", default=None)
+_worker = threading.local()
+
+
+def available_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextmanager
+def use_threads(count: int | None) -> Iterator[None]:
+    """Run the enclosed work on `count` threads; None means one for each available core."""
+    token = _count.set(count)
+    try:
+        yield
+    finally:
+        _count.reset(token)
+
+
+@cache
+def _pool(count: int, process: int) -> ThreadPoolExecutor:
+    """Keyed by process, because a forked child inherits the pool but not its threads."""
+    return ThreadPoolExecutor(count, "xrate", initializer=lambda: setattr(_worker, "busy", True))
+
+
+def parallel_map(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """Yield `function(item)` in order, a few items ahead. Only the outermost map of several items uses the pool."""
+    count = _count.get() or available_cores()
+    rest = iter(items)
+    head = list(islice(rest, 2))
+    if count == 1 or len(head) < 2 or hasattr(_worker, "busy"):
+        yield from map(function, chain(head, rest))
+        return
+    pool = _pool(count, os.getpid())
+    pending: deque[Future[R]] = deque()
+    try:
+        for item in chain(head, rest):
+            pending.append(pool.submit(function, item))
+            if len(pending) > 4 * count:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        for future in pending:
+            future.cancel()

@@ -1,0 +1,1 @@
+"""What users ask for: trees, annotation, training, simulation, checks."""

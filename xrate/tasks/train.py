@@ -1,0 +1,251 @@
+"""Training a grammar on alignments, and measuring how well it fits."""
+
+import logging
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from xrate.infer.diagnosis import explain_impossible
+from xrate.infer.problem import Problem
+from xrate.language.writer import TrainingRecord
+from xrate.learn.freedom import Freedom
+from xrate.learn.m_step import counts_and_times
+from xrate.learn.objective import Estimate, estimate
+from xrate.learn.priors import prior_counts
+from xrate.learn.standard_errors import standard_errors
+from xrate.learn.training import Round, Trainer, TrainingOptions
+from xrate.model.alignment import Alignment
+from xrate.model.errors import AlignmentError, XrateError, some_of
+from xrate.model.grammar import Grammar
+from xrate.runtime.threads import parallel_map
+
+log = logging.getLogger("xrate")
+
+
+def _ambiguity_cost(problem: Problem) -> float:
+    """What the 1/k of ambiguity codes takes from the log-likelihood. Each column is emitted once, so it is fixed."""
+    columns = problem.columns
+    costs = -np.log(columns.alphabet.weights.max(axis=1))
+    uses = np.bincount(columns.pattern_of, minlength=columns.patterns.shape[1])
+    return float(sum(costs[row] @ uses for row in columns.patterns))
+
+
+@dataclass
+class Fit:
+    """A grammar's fit after some round of training.
+
+    `score` is the log-likelihood as the grammar defines it. `log_likelihood` and all that follows from it read an
+    ambiguity code as "any of its tokens", as other programs do. All are in nats.
+    """
+
+    trainer: Trainer
+    state: Round
+    rounds: int
+    inputs: Sequence[Alignment]
+    free_energy: float | None = None
+    conditional: float | None = None
+
+    @cached_property
+    def _fitted(self) -> dict[Alignment, int]:
+        return {problem.alignment: k for k, problem in enumerate(self.trainer.problems)}
+
+    @property
+    def score(self) -> float:
+        return self.state.estimate.log_likelihood
+
+    @cached_property
+    def grammar(self) -> Grammar:
+        return self.trainer.freedom.model.weights.grammar_with(self.state.values)
+
+    @cached_property
+    def alignments(self) -> list[Alignment]:
+        """The inputs, with their branch lengths if those were fitted."""
+        if not self.trainer.options.branch_limits:
+            return list(self.inputs)
+        lengths = {each: self.state.estimate.lengths[k] for each, k in self._fitted.items()}
+        return [
+            each.with_tree(each.tree.with_lengths(lengths[each])) if each.tree and each in lengths else each
+            for each in self.inputs
+        ]
+
+    @cached_property
+    def _ambiguity_costs(self) -> list[float]:
+        return list(map(_ambiguity_cost, self.trainer.problems))
+
+    @property
+    def log_likelihoods(self) -> list[float]:
+        """For each input; -inf for one that was skipped."""
+        found = np.add(self.state.estimate.log_likelihoods, self._ambiguity_costs).tolist()
+        return [found[self._fitted[each]] if each in self._fitted else -math.inf for each in self.inputs]
+
+    @property
+    def log_likelihood(self) -> float:
+        return self.score + sum(self._ambiguity_costs)
+
+    @property
+    def parameters(self) -> dict[str, float]:
+        freedom = self.trainer.freedom
+        return dict(
+            zip(freedom.names, self.state.values[freedom.model.weights.parameters.start :].tolist(), strict=True)
+        )
+
+    @cached_property
+    def _time_scale(self) -> np.ndarray | None:
+        has_branches = any(len(problem.tree) > 1 for problem in self.trainer.problems)
+        return self.trainer.freedom.time_scale() if self.trainer.options.branch_limits and has_branches else None
+
+    @property
+    def free_parameters(self) -> int:
+        """Fitted branches count, but not what no data could tell: the unit of time, or where a reversible root lies."""
+        count = self.trainer.freedom.count()
+        if not self.trainer.options.branch_limits:
+            return count
+        rootless = not self.grammar.hybrids and all(
+            process.is_reversible for process in self.state.estimate.setting.processes
+        )
+        for problem in self.trainer.problems:
+            tree, rows = problem.tree, problem.alignment.rows
+            count += len(tree) - 1 - (rootless and len(tree.children[0]) == 2 and tree.names[0] not in rows)
+        return count - (self._time_scale is not None)
+
+    @property
+    def sites(self) -> int:
+        """Columns, or codons for a grammar that emits only codons."""
+        word = math.gcd(*self.trainer.freedom.model.machine.widths.tolist()) or 1
+        return sum(problem.alignment.width for problem in self.trainer.problems) // word
+
+    @property
+    def aic(self) -> float:
+        return 2 * self.free_parameters - 2 * self.log_likelihood
+
+    @property
+    def bic(self) -> float:
+        return self.free_parameters * math.log(max(self.sites, 1)) - 2 * self.log_likelihood
+
+    def cheeseman_stutz(self) -> float:
+        from xrate.learn.bayes import MeanField
+
+        freedom, found = self.trainer.freedom, self.state.estimate
+        field = MeanField(freedom, prior_counts(freedom, self.trainer.options.pseudocounts, on_parameters=True))
+        return field.cheeseman_stutz(self.log_likelihood, found.values, found.expectation())
+
+    def standard_errors(self) -> dict[str, float]:
+        freedom, objective = self.trainer.freedom, self.trainer.objective
+        values, held = self.state.values[freedom.outputs], np.zeros(len(freedom.free), bool)
+        if self._time_scale is not None:
+            held[np.argmax(values * self._time_scale)] = True
+        errors = standard_errors(objective, objective(objective.position(values, self.state.estimate.lengths)), held)
+        return {
+            freedom.names[number]: float(error)
+            for number, error, fixed in zip(freedom.free, errors, held, strict=True)
+            if not fixed
+        }
+
+    def record(self, info: tuple = ()) -> TrainingRecord:
+        freedom, found = self.trainer.freedom, self.state.estimate
+        counts, times = counts_and_times(
+            freedom, freedom.run(found.values[freedom.outputs]), found.expectation(), through_const=False
+        )
+        numbers = {name: number for number, name in enumerate(self.grammar.values)}
+        by_name = {
+            name: (counts[numbers[name]], times[numbers[name]])[: 1 + group.is_rate]
+            for group in self.grammar.groups
+            for name in group.names
+            if not group.constant
+        }
+        return TrainingRecord(info, by_name, found.setting.chain_counts(found.tally))
+
+    def settled(self) -> "Fit":
+        """With the E-step of exactly the values to be written, and any fitted tree in substitutions per site."""
+        trainer, values, lengths = self.trainer, self.state.values, self.state.estimate.lengths
+        if self._time_scale is not None and trainer.options.branch_limits and self.rounds:
+            if (rate := _mean_rate(self.state.estimate)) > 0:
+                values = trainer.freedom.run(
+                    values[trainer.freedom.outputs] / np.where(self._time_scale, rate, 1.0)
+                ).values
+                shortest = trainer.options.branch_limits.shortest
+                lengths = [np.concatenate([each[:1], np.maximum(each[1:] * rate, shortest)]) for each in lengths]
+        if values is self.state.estimate.values:
+            return self
+        return replace(self, state=Round(estimate(trainer.problems, values, lengths), self.state.objective, values))
+
+
+def _mean_rate(found: Estimate) -> float:
+    pairs = [
+        (tally.sums, lengths[1:])
+        for tally, lengths in zip(found.tree_tallies, found.lengths, strict=True)
+        if tally.sums
+    ]
+    time = sum(float(sums["emissions",] * lengths.sum()) for sums, lengths in pairs)
+    return sum(float(sums["traffic",][1:] @ lengths) for sums, lengths in pairs) / time if time else 0.0
+
+
+def _start(freedom: Freedom, alignments: Sequence[Alignment], options: TrainingOptions) -> tuple[Trainer, Estimate]:
+    """Leave out the alignments that the grammar cannot produce."""
+    trainer = Trainer(freedom, list(parallel_map(lambda each: Problem(freedom.model, each), alignments)), options)
+    start = trainer.as_written()
+    if start.log_likelihood > -math.inf:
+        return trainer, start
+    possible = []
+    for problem, lengths, score in zip(trainer.problems, start.lengths, start.log_likelihoods, strict=True):
+        if score > -math.inf:
+            possible.append(problem)
+            continue
+        reason = explain_impossible(start.setting, problem.alignment.with_tree(problem.tree.with_lengths(lengths)))
+        if freedom.model.grammar.require_parse or max(start.log_likelihoods) == -math.inf:
+            raise reason
+        log.warning(f"{reason}; it is left out of training")
+    trainer = Trainer(freedom, possible, options)
+    return trainer, trainer.as_written()
+
+
+def _without_annotation(freedom: Freedom, problems: Sequence[Problem]) -> list[Problem]:
+    grammar = freedom.model.grammar
+    tags = {*grammar.annotation_rows, grammar.fold_string_tag}
+    if not any(tags & set(problem.alignment.gc) for problem in problems):
+        rows = some_of(grammar.annotation_rows) or "that the grammar annotates"
+        raise AlignmentError(
+            f"discriminative training needs alignments with a #=GC row {rows}", problems[0].alignment.origin
+        )
+    blind = (
+        replace(p.alignment, gc={tag: row for tag, row in p.alignment.gc.items() if tag not in tags}) for p in problems
+    )
+    return list(parallel_map(lambda each: Problem(freedom.model, each), blind))
+
+
+def train(
+    grammar: Grammar,
+    alignments: Sequence[Alignment],
+    options: TrainingOptions | None = None,
+    band: int | None = None,
+    watch: Callable[[Fit, bool], None] | None = None,
+) -> Fit:
+    """Train on all the alignments jointly. `watch` sees the fit after each round, and whether it is the best yet."""
+    options = options or TrainingOptions()
+    if options.variational and (options.branch_limits or options.penalty is not None):
+        raise XrateError("variational training cannot also fit branch lengths or be discriminative")
+    freedom = Freedom(grammar, band)
+    trainer, start = _start(freedom, alignments, options)
+    unlabelled = None if options.penalty is None else _without_annotation(freedom, trainer.problems)
+    rounds, discriminating = -1, False
+
+    def fit_of(state: Round) -> Fit:
+        fit = Fit(trainer, state, rounds, alignments)
+        fit.free_energy = state.objective if options.variational else None
+        fit.conditional = state.objective if discriminating else None
+        return fit
+
+    def report(state: Round, is_best: bool) -> None:
+        nonlocal rounds
+        rounds += 1
+        if watch:
+            watch(fit_of(state), is_best)
+
+    best = trainer.run(start, report)
+    if unlabelled is not None:
+        discriminating = True
+        best = trainer.discriminate(fit_of(best).settled().state, unlabelled, report)
+    return fit_of(best).settled()
