@@ -55,7 +55,7 @@ def resolve_includes(form: Form, depth: int = 0, budget: list[int] | None = None
 
 def _find_included(pattern: Item, form: Form) -> list[str]:
     beside = Path(form.origin.path).parent
-    folders = [PRESET_FOLDER] if beside.is_relative_to(PRESET_FOLDER) else [Path(), beside, PRESET_FOLDER]
+    folders = [beside, PRESET_FOLDER] if beside.is_relative_to(PRESET_FOLDER) else [Path(), beside, PRESET_FOLDER]
     for folder in folders if isinstance(pattern, str) else []:
         paths = [str(folder / name) for name in sorted(glob.glob(str(pattern), root_dir=folder))]
         if files := list(filter(os.path.isfile, paths)):

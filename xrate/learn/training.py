@@ -17,7 +17,7 @@ from xrate.learn.objective import Contrast, Estimate, Objective, estimate
 from xrate.learn.priors import Pseudocounts, add, complete_log_likelihood, prior_counts
 from xrate.model.errors import GrammarError
 
-TOLERANCE = 0.005  # half of what is promised
+TOLERANCE = 0.001  # a tenth of what is promised, as the distance to the top can only be estimated
 _EM_ROUNDS = 3
 _COOLING = np.geomspace(0.05, 1.0, 16)[:-1]
 _ROUNDS_PER_COOLING = 3
