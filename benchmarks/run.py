@@ -106,7 +106,7 @@ def em_round(options):
         with use_threads(threads):
             train(
                 grammar, alignments, TrainingOptions(max_rounds=4), watch=lambda *_: clock.append(time.perf_counter())
-            )  # noqa: B023
+            )
         yield Result(
             f"one EM round, 50 x 50,000 DNA, {threads} thread{'s' * (threads > 1)}",
             (clock[-1] - clock[1]) / (len(clock) - 2),

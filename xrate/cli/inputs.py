@@ -94,6 +94,7 @@ def training_options(arguments: SimpleNamespace) -> TrainingOptions:
         variational=bool(arguments.variational),
         anneal=bool(arguments.anneal),
         restarts=arguments.restarts,
-        penalty=arguments.penalty if arguments.discriminative else None,
+        discriminative=bool(arguments.discriminative),
+        penalty=arguments.penalty,
         seed=arguments.seed,
     )

@@ -12,6 +12,12 @@ def _setting(text: str) -> tuple[str, str]:
     return name.lower(), value
 
 
+def _decoder(text: str) -> str:
+    if text not in ("best", "posterior"):
+        raise ValueError("best or posterior")
+    return text
+
+
 _GRAMMAR = Option("-g --grammar", "grammar file or preset; overrides -p", "FILE")
 _GAPS = Option("-gc --gapchar", "the gap characters", "TEXT", default="-._")
 _MACRO_INPUTS = [
@@ -39,7 +45,7 @@ _FITTING = [
     Option("--anneal", "start with deterministic annealing"),
     Option("--variational", "variational Bayes, with its free energy"),
     Option("--discriminative", "go on to maximise P(annotation | alignment)"),
-    Option("--penalty", "its pull towards the generative fit", "X", _amount, 1.0),
+    Option("--penalty", "its pull towards the starting values [1]", "X", _amount),
 ]
 _REPORT = [
     Option("--json", "write the fit as JSON", "FILE"),
@@ -93,6 +99,11 @@ def xrate_options(preset: str) -> Groups:
         ],
         "Output": [
             Option("-a --annotate", "the #=GC rows, GFF and wiggle of the grammar", default=True),
+            Option("--ignore-annotation", "predict afresh: drop the grammar's rows from the input"),
+            Option("--decode", "label by the likeliest parse or by posteriors", "best|posterior", _decoder),
+            Option("--gamma", "decode by posteriors; higher finds more, less surely", "X", _amount),
+            Option("--pseudoknots", "least posterior of a pseudoknot's pairs; 1 for none", "X", _amount),
+            Option("--pairs", "write the pair probabilities above -mpp as a table", "FILE"),
             Option("-s --score", "the score summed over parses, in bits"),
             Option("-ms --maxscore", "the score of the best parse, in bits"),
             Option("-c --confidence", "posteriors of the nodes of the best parse"),

@@ -10,15 +10,16 @@ from xrate.cli.progress import TrainingFiles
 from xrate.formats.files import display_path, replacing, write_text
 from xrate.formats.newick import parse_newick
 from xrate.formats.stockholm import format_stockholm
+from xrate.infer.evidence import is_structure, labels_used, without_annotation
 from xrate.infer.model import Model
 from xrate.language.presets import preset_path
 from xrate.language.reader import GrammarFile
 from xrate.language.writer import format_alphabet, format_grammars
 from xrate.model.alignment import Alignment
-from xrate.model.errors import GrammarError, Origin
-from xrate.model.grammar import Grammar
+from xrate.model.errors import GrammarError, Origin, XrateError
+from xrate.model.grammar import Decoding, Grammar
 from xrate.tasks import check
-from xrate.tasks.annotate import Outputs, annotate, has_features
+from xrate.tasks.annotate import PAIR_HEADER, Outputs, annotate, has_features
 from xrate.tasks.report import format_json, summarise
 from xrate.tasks.train import Fit, train
 
@@ -50,11 +51,15 @@ def _outputs(arguments: SimpleNamespace, grammars: list[Grammar]) -> Outputs:
         summed_score=bool(arguments.score),
         confidence=bool(arguments.confidence),
         span_threshold=arguments.min_postprob if arguments.postprob else None,
+        pair_threshold=arguments.min_postprob if arguments.pairs else None,
         hidden_classes=bool(arguments.hidden_classes),
         ancestors=bool(arguments.ancrec_cyk_map),
         ancestor_threshold=arguments.min_ancrec_prob if arguments.ancrec_postprob else None,
     )
+    emissions = [each.emission for grammar in grammars for each in grammar.nonterminals if each.emission]
     needs = {
+        "--pairs needs a rule that emits on both sides": arguments.pairs
+        and not any(all(each.widths) for each in emissions),
         "-gff needs a (gff ...) form in the grammar, or -c or -pp": arguments.gff
         and not (outputs.spans or any(map(has_features, grammars))),
         "-wig needs a (wiggle ...) form in the grammar": arguments.wiggle and not any(each.tracks for each in grammars),
@@ -89,15 +94,37 @@ def _train(arguments: SimpleNamespace, grammars: list[Grammar], alignments: list
     return fits
 
 
+def _with_decoding(arguments: SimpleNamespace, grammar: Grammar) -> Grammar:
+    changes = {
+        key: value for key, value in (("gamma", arguments.gamma), ("knots", arguments.pseudoknots)) if value is not None
+    }
+    if arguments.decode == "best":
+        if changes:
+            raise XrateError("--gamma and --pseudoknots need posterior decoding, not --decode best")
+        return replace(grammar, decoding=None)
+    if not changes and not arguments.decode:
+        return grammar
+    decoding = (grammar.decoding or Decoding())._replace(**changes)
+    if "knots" in changes and not decoding.wuss_row:
+        rows = [tag for tag in grammar.annotation_rows if is_structure(labels_used(grammar, tag))]
+        if not rows:
+            raise GrammarError("--pseudoknots needs a grammar that labels pairs with brackets", grammar.origin)
+        decoding = decoding._replace(wuss_row=rows[0])
+    return replace(grammar, decoding=decoding)
+
+
 def _write_annotation(
     arguments: SimpleNamespace, grammars: list[Grammar], alignments: list[Alignment], outputs: Outputs
 ) -> None:
     with ExitStack() as stack:
-        gff, wiggle = (
-            stack.enter_context(replacing(path)) if path else None for path in (arguments.gff, arguments.wiggle)
-        )
-        for result in annotate(grammars, alignments, outputs, arguments.length):
-            for file, lines in ((gff, result.gff), (wiggle, result.wiggle)):
+        paths = arguments.gff, arguments.wiggle, arguments.pairs
+        gff, wiggle, pairs = (stack.enter_context(replacing(path)) if path else None for path in paths)
+        if pairs:
+            pairs.write(PAIR_HEADER + "\n")
+        for result in annotate(
+            [_with_decoding(arguments, each) for each in grammars], alignments, outputs, arguments.length
+        ):
+            for file, lines in ((gff, result.gff), (wiggle, result.wiggle), (pairs, result.pair_table)):
                 if file:
                     file.write("\n".join([*lines(), ""]))
             sys.stdout.write(format_stockholm(result.marked_up(inline_gff=not gff, inline_wiggle=not wiggle)))
@@ -109,13 +136,23 @@ def run(arguments: SimpleNamespace) -> None:
         return _check(arguments, name)
     check_outputs(
         arguments,
-        [arguments.expand, arguments.train, arguments.training_log, arguments.json, arguments.gff, arguments.wiggle],
+        [
+            arguments.expand,
+            arguments.train,
+            arguments.training_log,
+            arguments.json,
+            arguments.gff,
+            arguments.wiggle,
+            arguments.pairs,
+        ],
     )
     file = GrammarFile.open(name)
     tree_file = GrammarFile.open(arguments.tree_grammar) if arguments.tree_grammar else file
     trains = any(getattr(arguments, switch) for switch in _TRAINING_SWITCHES)
     only_expands = arguments.expand and not arguments.files and not trains
     given = read_alignments(arguments, may_be_empty=only_expands)
+    if arguments.ignore_annotation:
+        given = [without_annotation(each, file.grammars(macro_context(arguments, given))) for each in given]
     alignments = with_trees(arguments, given, tree_file)
     grammars = file.grammars(macro_context(arguments, alignments))
     check_settings(arguments, [file, tree_file])

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from xrate.infer.factors import SitePart
 from xrate.infer.model import Setting
+from xrate.infer.parts import SitePart
 from xrate.infer.problem import Problem
 from xrate.model.alignment import Alignment
 from xrate.model.errors import AlignmentError
@@ -20,7 +20,7 @@ def explain_impossible(setting: Setting, alignment: Alignment) -> AlignmentError
         given = [tag for tag in setting.model.grammar.annotation_rows if tag in alignment.gc]
         cause = f"no parse agrees with #=GC {', '.join(given)}" if given else f"no parse has {spans.columns} columns"
         return AlignmentError(f"{opening}: {cause}", alignment.origin)
-    column, attempts = stuck
+    column, attempts = int(problem.kept[stuck[0]]), stuck[1]
     widths = {int(problem.model.machine.widths[state]) for state, _ in attempts}
     fitting = [(state, cell) for state, cell in attempts if problem.model.machine.widths[state] <= spans.lengths[cell]]
     if attempts and not fitting:
@@ -73,9 +73,7 @@ def _uncovered_column(problem: Problem, possible: np.ndarray) -> tuple[int, list
         cells = problem.spans.lower[state] + np.flatnonzero(
             possible[state, problem.spans.lower[state] : problem.spans.upper[state]]
         )
-        for slot in emission.emitted:
-            side, offset = emission.offsets[slot]
-            covered[problem.spans.anchors(side)[cells] + offset] = True
+        covered[np.concatenate(problem.emitted_columns(emission, cells))] = True
     return None if covered.all() else (int(covered.argmin()), [])
 
 
@@ -88,12 +86,12 @@ def _impossible_row(problem: Problem, setting: Setting, state: int, cell: int) -
     support = np.any([setting.processes[k].support for k in problem.model.components(part.emitter.chain)], axis=0)
     site = problem.factors.lookup.index[part.row, cell : cell + 1]
     wrong = (
-        np.flatnonzero(part.vectors[part.sites.codes(slice(-1), site)[:, 0]] @ support == 0) if len(part.sites) else []
+        np.flatnonzero(part.vectors(setting)[part.sites.codes(slice(-1), site)[:, 0]] @ support == 0)
+        if len(part.sites)
+        else []
     )
     if not len(wrong):
         return None
     name, emission = list(problem.alignment.rows)[wrong[0]], problem.model.emissions[state]
-    columns = [
-        int(problem.spans.anchors(side)[cell]) + k for side, k in map(emission.offsets.__getitem__, emission.emitted)
-    ]
+    columns = problem.kept[np.concatenate(problem.emitted_columns(emission, slice(cell, cell + 1)))].tolist()
     return name, columns[0], "".join(problem.alignment.rows[name][column] for column in columns)

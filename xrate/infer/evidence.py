@@ -1,13 +1,14 @@
 """Annotation rows in the input, read as evidence."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 
 from xrate.model.alignment import Alignment
 from xrate.model.errors import AlignmentError
 from xrate.model.grammar import UNLABELLED, Grammar
-from xrate.model.structure import CLOSERS, OPENERS, enclosing_pairs, nested_pairs
+from xrate.model.structure import CLOSERS, OPENERS, UNPAIRED, enclosing_pairs, nested_pairs
 from xrate.parse.spans import Spans
 from xrate.runtime.numbering import number_columns, number_distinct
 
@@ -25,13 +26,23 @@ def labels_used(grammar: Grammar, row: str) -> set[str]:
     return {letter for note in notes if note.row == row for label in note.labels for letter in label}
 
 
+def without_annotation(alignment: Alignment, grammars: Iterable[Grammar]) -> Alignment:
+    """Less the rows that would be evidence to these grammars."""
+    tags = {tag for grammar in grammars for tag in (*grammar.annotation_rows, grammar.fold_string_tag)}
+    return replace(alignment, gc={tag: row for tag, row in alignment.gc.items() if tag not in tags})
+
+
+def is_structure(labels: set[str]) -> bool:
+    return bool(labels & set(OPENERS) and labels & set(CLOSERS))
+
+
 def _without_crossings(structure: str) -> str:
     """No nested parse can hold a pseudoknot, so brackets that cross others count as unpaired."""
     if (pairs := nested_pairs(structure)) is None:
         return structure
     paired = {column for pair in pairs for column in pair}
     brackets = OPENERS + CLOSERS
-    return "".join("~" if mark in brackets and k not in paired else mark for k, mark in enumerate(structure))
+    return "".join(UNPAIRED if mark in brackets and k not in paired else mark for k, mark in enumerate(structure))
 
 
 def _bracket_kind(mark: str) -> int:
@@ -47,7 +58,7 @@ class EvidenceRow:
 
     def __init__(self, text: str, labels: set[str], spans: Spans) -> None:
         self.labels, self.spans = labels, spans
-        self.is_structure = bool(labels & set(OPENERS) and labels & set(CLOSERS))
+        self.is_structure = is_structure(labels)
         text = _without_crossings(text) if self.is_structure else text
         numbers, firsts = number_distinct(code_points(text))
         self.marks = [text[first] for first in firsts] + [UNLABELLED]

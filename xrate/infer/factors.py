@@ -1,48 +1,27 @@
 """The table of log weights where trees meet rules: its parts, and which of them each state reads at each cell."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from xrate.infer.evidence import EvidenceRow, balanced_cells, labels_used
-from xrate.infer.model import Emitter, Model, layout_of
+from xrate.infer.model import Model, layout_of
+from xrate.infer.parts import GapPart, LabelPart, Part, SitePart, VotePart
 from xrate.model.alignment import Alignment
-from xrate.model.grammar import Emission, GapModel
+from xrate.model.grammar import Emission, Vote
 from xrate.model.tree import Tree
 from xrate.parse.chart import Lookup
 from xrate.parse.hmm import reachable
 from xrate.parse.spans import Spans
 from xrate.phylo.gap_model import GapHistories
-from xrate.phylo.sites import Columns, Layout, Sites
+from xrate.phylo.sites import Columns, Layout, Place, Sites
+from xrate.phylo.voting import Poll, row_weights
 from xrate.runtime.numbering import number_columns
 
 
-@dataclass
-class SitePart:
-    """An emitter's likelihoods. Only the `needed` sites can be in any parse; they lie at `entries` of the table."""
-
-    emitter: Emitter
-    sites: Sites
-    vectors: np.ndarray
-    needed: np.ndarray
-    entries: np.ndarray
-    row: int
-
-
-@dataclass
-class LabelPart:
-    """A probabilistic annotation. `agreement[label, word]` says which labels explain each word of the row."""
-
-    key: tuple[str, str]
-    agreement: np.ndarray
-    entries: slice
-
-
-@dataclass
-class GapPart:
-    model: GapModel
-    histories: GapHistories
-    entries: slice
+def _vote_shape(vote: Vote) -> tuple[Layout, tuple[int, int]]:
+    """A vote's places relative to the first on each side, and how far those are from the span's start and end."""
+    sides = list(vote.left), [-1 - inward for inward in vote.right]
+    layout = tuple(Place(side, offset - offsets[0]) for side, offsets in enumerate(sides) for offset in offsets)
+    return layout, (sides[0][0] if vote.left else 0, sides[1][0] if vote.right else 0)
 
 
 class Factors:
@@ -53,8 +32,7 @@ class Factors:
     ) -> None:
         self.model, self.alignment, self.tree, self.columns, self.spans = model, alignment, tree, columns, spans
         self.site_parts: list[SitePart] = []
-        self.label_parts: list[LabelPart] = []
-        self.gap_parts: list[GapPart] = []
+        self.other_parts: list[Part] = []
         self._rows: list[np.ndarray] = []
         self._pieces: list[np.ndarray] = []
         self._size = 0
@@ -68,6 +46,7 @@ class Factors:
         if prune and spans.direction:
             self.allowed &= reachable(model.machine, self.allowed)
         self._add_emitters()
+        self._add_votes()
         for state, emission in model.emissions.items():
             if emission.gaps != "gaps-ok" or emission.gap_model:
                 self._add_gap_rule(state, emission)
@@ -114,7 +93,7 @@ class Factors:
                 self.allowed[state] &= agreement.any(axis=0)[word_of]
                 if note.probabilistic:
                     name = str(machine.states[state].name)
-                    self.label_parts.append(LabelPart((name, note.row), agreement.astype(float), entries))
+                    self.other_parts.append(LabelPart((name, note.row), agreement.astype(float), entries))
 
     def _add_emitters(self) -> None:
         readers: dict[Layout, list[int]] = {}
@@ -133,9 +112,40 @@ class Factors:
                 used[self._rows[row][self.allowed[states].any(axis=0)]] = True
             first = self._forbid(row, states, used).start
             needed = np.flatnonzero(used)
-            self.site_parts.append(
-                SitePart(emitter, sites, sites.vectors(emitter.chain.space.size), needed, needed + first, row)
-            )
+            self.site_parts.append(SitePart(emitter, sites, needed, needed + first, row))
+
+    def _add_votes(self) -> None:
+        """Votes of one shape share their sites, wherever they are placed."""
+        machine, spans = self.model.machine, self.spans
+        shapes: dict[Layout, dict[tuple[int, int], list[tuple[int, str]]]] = {}
+        for state, (name, role) in enumerate(machine.states):
+            for vote in machine.nonterminals[name].votes if name and role != "exit" else ():
+                layout, shift = _vote_shape(vote)
+                shapes.setdefault(layout, {}).setdefault(shift, []).append((state, vote.profile))
+        weights = row_weights(self.columns) if shapes else np.zeros(0)
+        for layout, placements in shapes.items():
+            cells = [
+                np.flatnonzero(self.allowed[[state for state, _ in voters]].any(axis=0))
+                for voters in placements.values()
+            ]
+            anchors = [
+                np.concatenate(
+                    [spans.anchors(side)[each] + shift[side] for each, shift in zip(cells, placements, strict=True)]
+                )
+                for side in (0, 1)
+            ]
+            if not len(sites := Sites(self.columns, layout, *anchors)):
+                sites = Sites(self.columns, layout, spans.starts[:1], spans.ends[:1])
+            profiles = {profile: 0 for voters in placements.values() for _, profile in voters}
+            profiles = {profile: k for k, profile in enumerate(profiles)}
+            entries, done = self._new_part(0, [], np.zeros(len(sites) * len(profiles))), 0
+            self.other_parts.append(VotePart(tuple(profiles), Poll(sites, weights), entries))
+            for each, voters in zip(cells, placements.values(), strict=True):
+                index = np.zeros(spans.count, np.int32)
+                index[each] = sites.site_of[done : (done := done + len(each))] * len(profiles)
+                row = self._new_row(index)
+                for state, profile in voters:
+                    self._reads[state].append((row, entries.start + profiles[profile]))
 
     def _add_gap_rule(self, state: int, emission: Emission) -> None:
         sites, row = self._sites[layout_of(self.model.grammar, emission)]
@@ -152,7 +162,7 @@ class Factors:
             self._forbid(self._new_row(self._repeats_pattern(emission)), [state], np.array([False, True]))
         else:
             histories = GapHistories(self.tree, list(self.alignment.rows), ~gaps.all(axis=1)[codes])
-            self.gap_parts.append(
+            self.other_parts.append(
                 GapPart(emission.gap_model, histories, self._new_part(row, [state], np.zeros(len(sites))))
             )
 

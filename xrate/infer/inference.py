@@ -1,11 +1,11 @@
 """What a grammar says about one alignment: scores, the best parse, labels and posteriors, each found on demand."""
 
-import math
 from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
 
+from xrate.infer.decoding import LabelPosteriors
 from xrate.infer.evidence import code_points, from_code_points
 from xrate.infer.model import Setting
 from xrate.infer.problem import Problem
@@ -36,13 +36,23 @@ class Inference:
         return self.problem.chart(self.table, self.setting.best_edges, best=True)
 
     @cached_property
-    def parse(self) -> Parse:
-        """The best parse; it has no nodes if the alignment is impossible."""
-        return self.best.best_parse() if self.best.log_weight > -math.inf else Parse(*np.zeros((3, 0), np.int32))
+    def label_posteriors(self) -> LabelPosteriors:
+        return LabelPosteriors(self.problem, self.counted)
 
-    def columns_of(self, emission: Emission, slot: Slot, cells: np.ndarray | slice) -> np.ndarray:
-        side, offset = emission.offsets[slot]
-        return self.spans.anchors(side)[cells] + offset
+    @cached_property
+    def parse(self) -> Parse:
+        """The likeliest parse or, with posterior decoding, the most accurate. The alignment must be possible."""
+        if decoding := self.model.grammar.decoding:
+            return self.label_posteriors.best_parse(self.table, self.setting.best_edges, decoding.gamma)
+        return self.best.best_parse()
+
+    def columns_of(self, emission: Emission, cells: np.ndarray | slice) -> np.ndarray:
+        """[cell, emitted terminal] columns of the alignment."""
+        return self.problem.kept[np.column_stack(self.problem.emitted_columns(emission, cells))]
+
+    def extents(self, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The half-open range of the alignment's columns that each of these spans covers. None may be empty."""
+        return self.problem.kept[self.spans.starts[cells]], self.problem.kept[self.spans.ends[cells] - 1] + 1
 
     def emissions_used(self) -> Iterator[tuple[int, Emission, np.ndarray]]:
         """Each emitting state of the best parse, with the cells where it is used."""
@@ -58,7 +68,7 @@ class Inference:
         blank, given = UNLABELLED * self.alignment.width, self.alignment.gc
         rows = {tag: code_points(given.get(tag, blank)).copy() for tag in self.model.grammar.annotation_rows}
         for state, emission, cells in self.emissions_used():
-            columns = np.column_stack([self.columns_of(emission, slot, cells) for slot in emission.emitted])
+            columns = self.columns_of(emission, cells)
             for note in emission.annotations:
                 seen = rows[note.row][columns]
                 chosen = self._likeliest_labels(self._name(state), note, seen)
@@ -99,15 +109,20 @@ class Inference:
         """For each column, the posterior of the nonterminal and span that emit it in the best parse."""
         found = np.zeros(self.alignment.width)
         for state, emission, cells in self.emissions_used():
-            posteriors = self.posteriors_at(state, cells)
-            for slot in emission.emitted:
-                found[self.columns_of(emission, slot, cells)] = posteriors
+            found[self.columns_of(emission, cells)] = self.posteriors_at(state, cells)[:, None]
+        return found
+
+    def label_confidence(self) -> np.ndarray:
+        """For each column, the posterior of what the parse says of it; NaN if it was skipped."""
+        found = np.full(self.alignment.width, np.nan)
+        for state, emission, cells in self.emissions_used():
+            found[self.columns_of(emission, cells)] = np.column_stack(list(self.label_posteriors.at(state, cells)))
         return found
 
     def column_posteriors(self, state: int, slot: Slot) -> np.ndarray:
         """For each column, the probability that this terminal of this state emits it."""
-        cells = slice(self.spans.lower[state], self.spans.upper[state])
-        columns = self.columns_of(self.model.emissions[state], slot, cells)
+        emission, cells = self.model.emissions[state], slice(self.spans.lower[state], self.spans.upper[state])
+        columns = self.problem.kept[self.problem.emitted_columns(emission, cells)[emission.emitted.index(slot)]]
         return np.bincount(columns, self.counted.posteriors(state), self.alignment.width)
 
     def tracks(self) -> dict[str, np.ndarray]:

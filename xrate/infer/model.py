@@ -9,7 +9,7 @@ import numpy as np
 from xrate.infer.weights import Weights
 from xrate.model.chain import Chain, HybridChain
 from xrate.model.counts import ChainCounts
-from xrate.model.grammar import Emission, Grammar
+from xrate.model.grammar import GAP_IN_WORD, Emission, Grammar
 from xrate.parse.machine import Machine
 from xrate.phylo.process import Process
 from xrate.phylo.sites import Layout, Place
@@ -49,10 +49,24 @@ class Model:
                 if len(emission.emitted) < len(emission.slots):
                     context = Emitter(chain, layout_of(grammar, emission, emitted=False), -1)
                     self.emitters.setdefault(context, []).append(state)
+        # Training sets this if no chain can change, and then likelihoods are kept from one round to the next.
+        self.chains_are_fixed = False
         self._chain_numbers = {chain: number for number, chain in enumerate(grammar.chains)}
 
     def components(self, chain: Chain | HybridChain) -> list[int]:
         return [self._chain_numbers[chain]] if isinstance(chain, Chain) else list(chain.components.values())
+
+    @cached_property
+    def word_numbers(self) -> dict[str, np.ndarray]:
+        """Where each word of a profile lies among all words, the first letter slowest and the gap last."""
+        letters = {letter: k for k, letter in enumerate(self.grammar.alphabet.tokens)} | {
+            GAP_IN_WORD: len(self.grammar.alphabet.tokens)
+        }
+        radix = len(self.grammar.alphabet.tokens) + 1
+        return {
+            name: np.array([sum(letters[letter] * radix**k for k, letter in enumerate(word[::-1])) for word in words])
+            for name, words in self.grammar.profiles.items()
+        }
 
     @cached_property
     def as_written(self) -> "Setting":
@@ -92,6 +106,9 @@ class Setting:
     def __init__(self, model: Model, values: np.ndarray, exit_values: np.ndarray | None = None) -> None:
         self.model, self.values = model, values
         weights, exits = model.weights, values if exit_values is None else exit_values
+        self.reading: list[float] = values[weights.reading].tolist()
+        self.power = float(values[weights.power][0])
+        self._profile_logs: dict[tuple[str, ...], np.ndarray] = {}
         self.processes = []
         for number, chain in enumerate(model.grammar.chains):
             initial = np.zeros(chain.space.size)
@@ -107,6 +124,20 @@ class Setting:
     def best_edges(self) -> np.ndarray:
         return self.model.machine.edge_weights(self.values[self.model.weights.rules], best=True)
 
+    def profile_logs(self, names: tuple[str, ...]) -> np.ndarray:
+        """[word, profile] log weights. A word that is not listed weighs 1."""
+        if names not in self._profile_logs:
+            grammar = self.model.grammar
+            logs = np.zeros(
+                ((len(grammar.alphabet.tokens) + 1) ** len(next(iter(grammar.profiles[names[0]]))), len(names))
+            )
+            for k, name in enumerate(names):
+                logs[self.model.word_numbers[name], k] = np.log(
+                    np.maximum(self.values[self.model.weights.profiles[name]], 1e-300)
+                )
+            self._profile_logs[names] = logs
+        return self._profile_logs[names]
+
     def expectation(self, tally: Tally, sign: int = 1) -> Expectation:
         """With a `sign` of -1, the counts of the contexts alone, which the gradient must subtract."""
         weights, values = self.model.weights, self.values
@@ -117,6 +148,17 @@ class Setting:
                     counts[weights.rules] = self.model.machine.rule_counts(amount, values[weights.rules])
                 case ("labels", name, row) if sign > 0:
                     counts[weights.labels[name, row]] = amount
+                case ("words", names) if sign > 0:
+                    for name, found in zip(names, amount.T, strict=True):
+                        counts[weights.profiles[name]] += found[self.model.word_numbers[name]]
+                case ("reading", side) if side == sign:
+                    counts[weights.reading] = amount * values[weights.reading]
+                case ("power",) if sign > 0:
+                    # A power has no counts. These give the right slope, and a curvature that grows with the data.
+                    counts[weights.power], exposures[weights.power] = (
+                        amount[0],
+                        (amount[0] - amount[1]) / max(self.power, 1e-300),
+                    )
                 case ("initial", chain, side) if side == sign:
                     counts[weights.initial[chain]] = (
                         amount[weights.initial_states[chain]] * values[weights.initial[chain]]

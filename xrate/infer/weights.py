@@ -1,4 +1,4 @@
-"""All the weights of a grammar as one vector: rules, labels, chains, tracks, and last the parameters themselves."""
+"""All the weights of a grammar as one vector: rules, labels, chains, profiles, and last the parameters themselves."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -8,7 +8,7 @@ import numpy as np
 
 from xrate.infer.tape import Tape
 from xrate.model.errors import GrammarError, Origin
-from xrate.model.expression import Expression
+from xrate.model.expression import PRODUCT, SUM, Expression
 from xrate.model.grammar import Grammar, Nonterminal
 
 
@@ -28,6 +28,11 @@ class Weights:
         }
         self.initial = [self._add(chain.initial.values(), chain.origin) for chain in grammar.chains]
         self.rates = [self._add(chain.rates.values(), chain.origin) for chain in grammar.chains]
+        error = grammar.residue_error
+        self.reading = self._add([(SUM, 1.0, (PRODUCT, -1.0, error)), error], grammar.origin)
+        self.generative = slice(0, len(self.expressions))
+        self.profiles = {name: self._add(words.values(), grammar.origin) for name, words in grammar.profiles.items()}
+        self.power = self._add([grammar.emission_power], grammar.origin)
         self.tracks = [
             self._add((part.weight for part in track.components), grammar.origin) for track in grammar.tracks
         ]
@@ -48,9 +53,9 @@ class Weights:
         values = (
             Tape(self.expressions, list(self.grammar.values)).run(np.array(list(self.grammar.values.values()))).values
         )
-        for wrong in np.flatnonzero(~(np.abs(values) < 1e100)):
+        for wrong in np.flatnonzero(~((values >= 0) & (values < 1e100))):
             origin = next(origin for end, origin in self._origins if wrong < end)
-            raise GrammarError(f"a weight here comes to {values[wrong]}; they must be numbers below 1e100", origin)
+            raise GrammarError(f"a weight here comes to {values[wrong]}; they must be from 0 to 1e100", origin)
         return values
 
     def grammar_with(self, values: np.ndarray) -> Grammar:
@@ -71,5 +76,6 @@ class Weights:
                 replace(chain, initial=updated(chain.initial, initial), rates=updated(chain.rates, rates))
                 for chain, initial, rates in zip(grammar.chains, self.initial, self.rates, strict=True)
             ),
+            profiles={name: updated(words, self.profiles[name]) for name, words in grammar.profiles.items()},
             values=dict(zip(grammar.values, values[self.parameters].tolist(), strict=True)),
         )

@@ -30,7 +30,7 @@ _COUNTS = ("TOKENS", "COLUMNS", "NODES", "BRANCHES", "LEAVES", "ANCESTORS")
 _LEGACY = {name[1:] for name in OPERATORS} - {"lookup"} | {"?"}
 # Lists directly inside these hold tokens or names, some of which look like operators that lack their "&".
 _TOKEN_HOLDERS = {"token", "complement", "state", "from", "to", "label"}
-_NAME_HOLDERS = _TOKEN_HOLDERS | {"term", "terminal", "pseudocounts", "expected-counts", "observed-counts"}
+_NAME_HOLDERS = _TOKEN_HOLDERS | {"term", "terminal", "weights", "pseudocounts", "expected-counts", "observed-counts"}
 _VERBATIM = {"meta", "transient-meta"}
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from xrate.formats.files import read_text
+from xrate.language import prediction
 from xrate.language.alphabets import read_alphabet
 from xrate.language.chains import read_chain, read_hybrid
 from xrate.language.clauses import Clauses, Warn
@@ -29,6 +30,7 @@ _CLAUSES = (
     *("name", "meta", "parametric", "update-rates", "update-rules", "fold-string-tag", "point-sub", "require-parse"),
     *("pseudocounts", "chain", "hybrid-chain", "nonterm", "nonterminal", "transform", "sum-from", "gff", "wiggle"),
     *DECLARATIONS,
+    *prediction.CLAUSES,
 )
 _NO_EFFECT = (
     *("transient-meta", "expected-counts", "expected-chain-counts", "observed-counts", "observed-chain-counts"),
@@ -121,12 +123,16 @@ def _read_grammar(form: Form, alphabet: Alphabet, warn: Warn, point_substitution
     chains = [read_chain(chain, alphabet, expressions, warn) for chain in clauses.all("chain")]
     hybrids = [read_hybrid(hybrid, alphabet, chains, warn) for hybrid in clauses.all("hybrid-chain")]
     by_terminal = _index_terminals([*chains, *hybrids])
+    profiles, settings = (
+        prediction.read_profiles(clauses, alphabet, expressions, warn),
+        prediction.read_settings(clauses, expressions, warn),
+    )
     if point_substitution:
         emission = Emission(tuple(map(Slot, chains[0].terminals)), ())
         name = "_".join(chains[0].terminals) + "_site"
         nonterminals = [Nonterminal(name, emission, {name: 1.0, None: 1.0}, origin=form.origin)]
     else:
-        nonterminals = RuleReader(alphabet, by_terminal, expressions, warn).read(clauses)
+        nonterminals = RuleReader(alphabet, by_terminal, profiles, expressions, warn).read(clauses)
     if not nonterminals:
         raise GrammarError("the grammar has no rules", form.origin)
     tracks: dict[str, tuple[TrackComponent, ...]] = {}
@@ -156,6 +162,8 @@ def _read_grammar(form: Form, alphabet: Alphabet, warn: Warn, point_substitution
         require_parse="require-parse" in clauses,
         meta=tuple(_plain(item) for meta in clauses.all("meta") for item in meta[1:]),
         origin=form.origin,
+        profiles=profiles,
+        **settings,
     )
 
 

@@ -6,16 +6,17 @@ from typing import Any, get_args
 
 from xrate.language.clauses import Clauses, Warn, atom_of
 from xrate.language.expressions import ExpressionReader
+from xrate.language.prediction import Profiles, read_vote
 from xrate.language.sexpr import Form, excerpt, format_item
 from xrate.model.alphabet import Alphabet
 from xrate.model.chain import Chain, HybridChain
 from xrate.model.errors import GrammarError, Origin, suggestion
 from xrate.model.expression import Expression
-from xrate.model.grammar import UNLABELLED, Annotation, Emission, Feature, GapModel, GapRule, Nonterminal, Slot
+from xrate.model.grammar import UNLABELLED, Annotation, Emission, Feature, GapModel, GapRule, Nonterminal, Slot, Vote
 
 _TAGS = ("infix", "prefix", "suffix", "sum-from")
 _GAP_RULES = (*get_args(GapRule), "ignore-gaps")
-_MODIFIERS = ("minlen", "maxlen", "gff", "gap-model", *_TAGS, *_GAP_RULES)
+_MODIFIERS = ("minlen", "maxlen", "gff", "vote", "gap-model", *_TAGS, *_GAP_RULES)
 _NO_EFFECT = ("min-len", "max-len")
 _TWIN_MARKS = ("*", "'")
 _GAP_MODEL_FIELDS = ("extend-prob", "end-prob", "insert-rate", "delete-rate")
@@ -34,12 +35,19 @@ class _Draft:
     gap_settings: dict[str, Any] = field(default_factory=dict)
     tags: set[str] = field(default_factory=set)
     features: list[Feature] = field(default_factory=list)
+    votes: list[Vote] = field(default_factory=list)
 
 
 class RuleReader:
     def __init__(
-        self, alphabet: Alphabet, chains: Mapping[str, Chain | HybridChain], expressions: ExpressionReader, warn: Warn
+        self,
+        alphabet: Alphabet,
+        chains: Mapping[str, Chain | HybridChain],
+        profiles: Profiles,
+        expressions: ExpressionReader,
+        warn: Warn,
     ) -> None:
+        self.profiles = profiles
         self.alphabet, self.chains, self.expressions, self.warn = alphabet, chains, expressions, warn
         self.drafts: dict[str, _Draft] = {}
         self.emitters: set[str] = set()
@@ -126,6 +134,8 @@ class RuleReader:
             raise GrammarError("a rule can lead to at most two nonterminals", origin)
         if len(rule.atoms("from")) > 1:
             raise GrammarError("a rule with context must emit at least one terminal", origin)
+        if "vote" in rule and len(products) < 2:
+            raise GrammarError("a vote belongs to a nonterminal: put it in its declaration or its emit rule", origin)
         if "annotate" in rule:
             self.warn("only emit rules can annotate, so this (annotate ...) is ignored", origin)
 
@@ -195,6 +205,7 @@ class RuleReader:
                 draft.modifiers[key] = int(min(clauses.number(name), 2**40))
         draft.tags.update(tag for tag in _TAGS if tag in clauses)
         draft.features += [self._feature(form)[0] for form in clauses.all("gff")]
+        draft.votes += [read_vote(form, self.profiles, self.warn) for form in clauses.all("vote")]
         for name in _GAP_RULES:
             if name in clauses:
                 draft.gap_settings["gaps"] = "gaps-ok" if name == "ignore-gaps" else name
@@ -223,6 +234,7 @@ class RuleReader:
             draft.split,
             tags=frozenset(draft.tags),
             features=tuple(draft.features),
+            votes=tuple(draft.votes),
             origin=draft.origin,
             **draft.modifiers,
         )

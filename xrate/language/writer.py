@@ -10,7 +10,17 @@ from xrate.language.sexpr import format_atom, format_item
 from xrate.model.alphabet import Alphabet
 from xrate.model.chain import Chain, HybridChain, StateSpace
 from xrate.model.counts import ChainCounts
-from xrate.model.grammar import UNLABELLED, Emission, Feature, Grammar, Nonterminal, ParameterGroup, Slot, Track
+from xrate.model.grammar import (
+    UNLABELLED,
+    Decoding,
+    Emission,
+    Feature,
+    Grammar,
+    Nonterminal,
+    ParameterGroup,
+    Slot,
+    Track,
+)
 
 
 @dataclass(frozen=True)
@@ -44,6 +54,7 @@ def format_grammar(grammar: Grammar, record: TrainingRecord | None = None) -> st
         "Nonterminals": map(_declaration, grammar.nonterminals),
         "Rules": (line for nonterminal in grammar.nonterminals for line in _rules(nonterminal)),
         "Parameters": _parameters(grammar),
+        "Profiles": _profiles(grammar),
         "Expected counts in the training data": counts,
         "Chains": [*(line for chain in grammar.chains for line in _chain(chain)), *_hybrids(grammar)],
     }
@@ -70,7 +81,35 @@ def _header(grammar: Grammar, record: TrainingRecord | None) -> Iterator[str]:
         yield " (point-sub)"
     if grammar.require_parse:
         yield " (require-parse)"
+    yield from _prediction_settings(grammar)
     yield from map(_track, grammar.tracks)
+
+
+def _prediction_settings(grammar: Grammar) -> Iterator[str]:
+    settings = {
+        "residue-error": (grammar.residue_error, 0),
+        "emission-power": (grammar.emission_power, 1),
+        "skip-gappy-columns": (grammar.max_gap_share, 1),
+        "discriminative": (grammar.penalty, None),
+    }
+    for name, (value, default) in settings.items():
+        if value is not None and value != default:
+            yield f" ({name} {format_expression(value)})"
+    if grammar.decoding:
+        parts = zip(("gamma", "confidence", "wuss", "pseudoknots"), grammar.decoding, Decoding(), strict=True)
+        given = [
+            (name, value if isinstance(value, str) else format_number(value))
+            for name, value, default in parts
+            if value != default
+        ]
+        yield " " + format_item(("posterior-decoding", *given))
+
+
+def _profiles(grammar: Grammar) -> Iterator[str]:
+    for name, weights in grammar.profiles.items():
+        entries = [f"({format_atom(word)} {format_expression(weight)})" for word, weight in weights.items()]
+        lines = [" ".join(entries[first : first + 7]) for first in range(0, len(entries), 7)]
+        yield "\n   ".join([f" (profile (name {format_atom(name)})\n  (weights", *lines]) + "))"
 
 
 def _track(track: Track) -> str:
@@ -93,7 +132,16 @@ def _declaration(nonterminal: Nonterminal) -> str:
         clauses.append(("minlen", str(nonterminal.min_length)))
     if nonterminal.max_length is not None:
         clauses.append(("maxlen", str(nonterminal.max_length)))
-    return " " + format_item(("nonterm", *clauses, *map(_feature, nonterminal.features)))
+    votes = [
+        (
+            "vote",
+            ("profile", name),
+            *((side, *map(str, places)) for side, places in (("left", left), ("right", right)) if places),
+        )
+        for name, left, right in nonterminal.votes
+    ]
+    declaration = format_item(("nonterm", *clauses, *map(_feature, nonterminal.features)))
+    return "\n  ".join([" " + declaration[:-1], *map(format_item, votes)]) + ")"
 
 
 def _spell(slots: Iterable[Slot], context_only: bool = False) -> list[str]:

@@ -53,25 +53,46 @@ class Coordinates:
         raw = self._raw(position)
         return raw / self.group_sums(raw, 1.0)
 
+    def _stretch(self, position: np.ndarray) -> np.ndarray:
+        return self.root_range * np.sin(2 * position / self.root_range)
+
     def point(
         self, position: np.ndarray, value: float, slopes: np.ndarray, information: np.ndarray, details: Any = None
     ) -> Point:
-        """Carry the objective's `slopes` and Fisher `information` with respect to the values over to the coordinates."""
-        raw = self._raw(position)
+        """Carry the objective's `slopes` and Fisher `information` in the values over to the coordinates."""
+        raw, stretch = self._raw(position), self._stretch(position)
         sums = self.group_sums(raw, 1.0)
-        slopes = (slopes - self.group_sums(slopes * raw / sums, 0.0)) / sums
-        information = information / sums**2
-        stretch = self.root_range * np.sin(2 * position / self.root_range)
-        curvature = information * stretch**2 + 2 * np.abs(slopes)
+        slopes, information = (slopes - self.group_sums(slopes * raw / sums, 0.0)) / sums, information / sums**2
+        bend, revival = self._near_bounds(position, raw - self.lower, slopes, information)
+        return Point(position, value, slopes * stretch, information * stretch**2 + bend, revival, details)
 
-        # Near its lower bound, a value that ought to grow moves too slowly to show in the objective.
-        pull = information * (raw - self.lower)
-        stuck = (
-            (slopes > 0.02 * pull)
-            & (slopes * (raw - self.lower) < 1e-3)
-            & (slopes > 1e-6)
-            & (pull * (raw - self.lower) < 0.01)
-        )
+    def _near_bounds(
+        self, position: np.ndarray, room: np.ndarray, slopes: np.ndarray, information: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The curvature that the change of variable adds; and a push for any value that ought to grow, but is so
+        near its lower bound that it would move too slowly to show in the objective."""
+        pull = information * room
+        stuck = (slopes > 0.02 * pull) & (slopes * room < 1e-3) & (slopes > 1e-6) & (pull * room < 0.01)
         revival = np.zeros(len(position))
         revival[stuck] = np.copysign(np.sqrt(np.minimum(0.05 / (slopes + pull)[stuck], 0.01)), position[stuck])
-        return Point(position, value, slopes * stretch, curvature, revival, details)
+        return 2 * np.abs(slopes), revival
+
+
+class LogCoordinates(Coordinates):
+    """Logs, or log odds between two bounds. They suit a penalty on the logs, which keeps values off their bounds."""
+
+    def position(self, values: np.ndarray) -> np.ndarray:
+        room = np.clip(values / self.group_sums(values, 1.0) - self.lower, _INSIDE, (1 - 1e-6) * self.root_range**2)
+        return np.log(room) - np.log1p(-room / self.root_range**2)
+
+    def _raw(self, position: np.ndarray) -> np.ndarray:
+        return self.lower + 1 / (np.exp(-np.clip(position, -200, 200)) + self.root_range**-2)
+
+    def _stretch(self, position: np.ndarray) -> np.ndarray:
+        room = self._raw(position) - self.lower
+        return room * (1 - room / self.root_range**2)
+
+    def _near_bounds(
+        self, position: np.ndarray, room: np.ndarray, slopes: np.ndarray, information: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        return np.full(len(position), 1e-3), np.zeros(len(position))

@@ -8,7 +8,7 @@ import numpy as np
 
 from xrate.infer.model import Model
 from xrate.infer.tape import Tape, Trace
-from xrate.learn.coordinates import Coordinates
+from xrate.learn.coordinates import Coordinates, LogCoordinates
 from xrate.model.chain import Chain
 from xrate.model.expression import PRODUCT, Expression, parameters_in
 from xrate.model.grammar import Grammar, ParameterGroup
@@ -33,14 +33,15 @@ def _completed(chain: Chain) -> Chain:
 class Freedom:
     """`names` and `start` cover every parameter; `free` picks those that training moves, in coordinate order."""
 
-    def __init__(self, grammar: Grammar, band: int | None) -> None:
+    def __init__(self, grammar: Grammar, band: int | None, discriminative: bool = False) -> None:
         if grammar.update_rates:
             grammar = replace(grammar, chains=tuple(map(_completed, grammar.chains)))
         self.model = Model(grammar, band)
         weights = self.model.weights
         self.expressions = list(weights.expressions)
         self._values = dict(grammar.values)
-        trained = self.expressions[: weights.tracks[0].start if weights.tracks else weights.parameters.start]
+        # Profiles and the emission power are not probabilities, so the likelihood alone would drive them to extremes.
+        trained = self.expressions[: weights.power.stop if discriminative else weights.generative.stop]
         used = {name for expression in set(trained) for name in parameters_in(expression, through_const=False)}
         self.groups = [group for group in grammar.groups if not group.constant and used & set(group.names)]
         self.numeric_chains = [
@@ -50,6 +51,19 @@ class Freedom:
             self._free_chain(number, grammar.chains[number])
         if grammar.update_rules and not grammar.parametric:
             self._free_rules(grammar)
+        for name, part in weights.profiles.items() if discriminative else ():
+            for entry, (word, weight) in enumerate(grammar.profiles[name].items(), part.start):
+                if isinstance(weight, float):
+                    self._free_entries({entry: f"profile {name} {word}"}, True)
+        in_chains = [
+            expression
+            for part in (*weights.initial, *weights.rates, weights.reading)
+            for expression in self.expressions[part]
+        ]
+        moving = {name for group in self.groups for name in group.names}
+        self.model.chains_are_fixed = not grammar.update_rates and not any(
+            moving.intersection(parameters_in(each)) for each in set(in_chains)
+        )
 
         self.names = list(self._values)
         self.start = np.array(list(self._values.values()))
@@ -60,7 +74,7 @@ class Freedom:
         members = [(numbers[name], k, group) for k, group in enumerate(self.groups) for name in group.names]
         self.free = np.array([number for number, _, _ in members], np.int64)
         self.outputs = weights.parameters.start + self.free
-        self.coordinates = Coordinates(
+        self.coordinates = (LogCoordinates if discriminative else Coordinates)(
             np.array([group.bounds[0] for _, _, group in members]),
             np.array([group.bounds[1] for _, _, group in members]),
             np.array([-1 if group.is_rate else k for _, k, group in members], np.int64),
@@ -80,12 +94,19 @@ class Freedom:
                 for k, (to, weight) in enumerate(each.rules.items())
                 if weight
             }
-            if live:
-                self._new_group(
-                    {name: float(self.model.as_written.values[entry]) for entry, name in live.items()}, False
-                )
-            for entry, name in live.items():
-                self.expressions[entry] = name
+            # A grammar that is only ever trained discriminatively has no use for rules that sum to one.
+            for entries in (
+                [live] if grammar.penalty is None else [{entry: name} for entry, name in live.items() if len(live) > 1]
+            ):
+                self._free_entries(entries, grammar.penalty is not None)
+
+    def _free_entries(self, names: dict[int, str], is_rate: bool) -> None:
+        if names:
+            self._new_group(
+                {name: float(self.model.as_written.values[entry]) for entry, name in names.items()}, is_rate
+            )
+        for entry, name in names.items():
+            self.expressions[entry] = name
 
     def _free_chain(self, number: int, chain: Chain) -> None:
         weights, written, prefix = self.model.weights, self.model.as_written.values, " ".join(chain.terminals)

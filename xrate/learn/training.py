@@ -25,7 +25,7 @@ _ROUNDS_PER_COOLING = 3
 
 @dataclass(frozen=True)
 class TrainingOptions:
-    """With neither `min_gain` nor `forgive`, training runs to convergence. `penalty` makes it discriminative."""
+    """With neither `min_gain` nor `forgive`, training runs to convergence."""
 
     max_rounds: int | None = None
     min_gain: float | None = None
@@ -35,6 +35,7 @@ class TrainingOptions:
     variational: bool = False
     anneal: bool = False
     restarts: int = 0
+    discriminative: bool = False
     penalty: float | None = None
     seed: int = 1234567890
 
@@ -99,13 +100,13 @@ class Trainer:
         assert best is not None
         return best
 
-    def discriminate(self, start: Round, unlabelled: Sequence[Problem], report: Callable[[Round, bool], None]) -> Round:
-        values, nothing = start.values[self.freedom.outputs], Expectation(*np.zeros((2, len(start.values))))
-        contrast = Contrast(unlabelled, np.maximum(values, 1e-9), self.options.penalty or 0.0)
+    def discriminate(
+        self, start: Estimate, unlabelled: Sequence[Problem], penalty: float, report: Callable[[Round, bool], None]
+    ) -> Round:
+        nothing = Expectation(*np.zeros((2, len(start.values))))
+        contrast = Contrast(unlabelled, np.maximum(start.values[self.freedom.outputs], 1e-9), penalty)
         self.objective = Objective(self.freedom, self.problems, nothing, contrast=contrast)
-        self.objective.lengths = start.estimate.lengths
         first = self.objective(self.objective.position(contrast.centre, []))
-        best = start
         for best in _until_stopped(
             map(_as_round, chain([first], climb(self.objective, first, TOLERANCE))), self.options
         ):

@@ -13,6 +13,7 @@ from xrate.model.expression import Expression
 
 GapRule = Literal["gaps-ok", "strict-gaps", "no-gaps"]
 UNLABELLED = "."
+GAP_IN_WORD = "-"
 
 
 class Slot(NamedTuple):
@@ -79,6 +80,23 @@ class Feature:
     group: tuple[tuple[str, str], ...] = ()
 
 
+class Vote(NamedTuple):
+    """A profile read at columns counted inwards from a span's ends: 0 is its first or last, -1 is just outside."""
+
+    profile: str
+    left: tuple[int, ...]
+    right: tuple[int, ...]
+
+
+class Decoding(NamedTuple):
+    """Posterior decoding. `knots` is the least posterior of a pseudoknot's pairs; 1 allows none."""
+
+    gamma: float = 1.0
+    confidence_row: str = ""
+    wuss_row: str = ""
+    knots: float = 1.0
+
+
 @dataclass(frozen=True)
 class Nonterminal:
     """Either a bifurcation (`split`), or an optional emission followed by one of `rules`.
@@ -94,6 +112,7 @@ class Nonterminal:
     max_length: int | None = None
     tags: frozenset[str] = frozenset()  # infix, prefix, suffix, sum-from
     features: tuple[Feature, ...] = ()
+    votes: tuple[Vote, ...] = ()
     origin: Origin = NOWHERE
 
 
@@ -141,6 +160,12 @@ class Grammar:
     fold_string_tag: str = ""
     point_sub: bool = False
     require_parse: bool = False
+    profiles: Mapping[str, Mapping[str, Expression]] = field(default_factory=dict)  # each gives weights to words
+    residue_error: Expression = 0.0
+    emission_power: Expression = 1.0
+    max_gap_share: float = 1.0
+    penalty: float | None = None  # set if the grammar is trained only discriminatively
+    decoding: Decoding | None = None
     meta: tuple[Any, ...] = ()
     origin: Origin = NOWHERE
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 OPENERS, CLOSERS = "<([{", ">)]}"
+UNPAIRED = "~"  # an unpaired column that is no particular kind of loop
 
 
 def _match(structure: str, openers: str, closers: str) -> list[tuple[int, int]] | None:
@@ -35,3 +36,17 @@ def nested_pairs(structure: str) -> list[tuple[int, int]] | None:
         loops = enclosing_pairs(kept, len(structure))
         kept += [(left, right) for left, right in pairs if loops[left] == loops[right + 1]]
     return kept
+
+
+def wuss(pairs: list[tuple[int, int]], columns: int) -> list[str]:
+    """Nested pairs in WUSS notation: brackets show how many multiloops a pair encloses, and loops their kind."""
+    loops, marks = enclosing_pairs(pairs, columns), [":"] * columns
+    inner: dict[int, list[int]] = {left: [] for left, _ in pairs} | {-1: []}
+    for left, right in sorted(pairs, reverse=True):
+        level = min(max(inner[left], default=0) + (len(inner[left]) > 1), len(OPENERS) - 1)
+        inner[loops[left]].append(level)
+        marks[left], marks[right] = OPENERS[level], CLOSERS[level]
+    for column, mark in enumerate(marks):
+        if mark == ":" and loops[column] >= 0:
+            marks[column] = "_-,"[min(len(inner[loops[column]]), 2)]
+    return marks

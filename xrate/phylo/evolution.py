@@ -23,12 +23,13 @@ _NO_WEIGHTS, _NOTHING = np.zeros(0), np.zeros((0, 0, 0))
 @dataclass
 class Flows:
     """The gradient of a weighted sum of log-likelihoods, with respect to each branch's transition matrix,
-    the initial distribution and the rows' state vectors."""
+    the initial distribution, each leaf's table of messages, and the chance of each code as an independent draw."""
 
     log_likelihoods: np.ndarray
     branches: np.ndarray
     initial: np.ndarray
     tips: np.ndarray
+    draws: np.ndarray
 
 
 class Evolution:
@@ -116,7 +117,9 @@ class Evolution:
 
     def flows(self, sites: Sites, vectors: np.ndarray, chosen: np.ndarray, weights: np.ndarray) -> Flows:
         states, leaves = len(self.initial), len(self.topology.leaf_rows)
-        found = Flows(self._loose_logs(sites, vectors, chosen), _NOTHING, np.zeros(states), _NOTHING)
+        found = Flows(
+            self._loose_logs(sites, vectors, chosen), _NOTHING, np.zeros(states), _NOTHING, np.zeros(len(vectors))
+        )
         if chunks := self._chunks(len(chosen)):
             tips = self._tips(vectors)
             parts = parallel_map(lambda chunk: self._prune(sites, tips, chosen[chunk], weights[chunk]), chunks)
@@ -133,8 +136,12 @@ class Evolution:
         if len(loose := self.topology.loose_rows):
             shares = np.bincount(sites.codes(loose, chosen).ravel(), np.tile(weights, len(loose)), len(vectors))
             draws = vectors @ self.initial
-            found.initial += np.divide(shares, draws, out=np.zeros_like(shares), where=draws > 0) @ vectors
+            found.initial += np.divide(shares, draws, out=found.draws, where=draws > 0) @ vectors
         return found
+
+    def vector_gradient(self, flows: Flows) -> np.ndarray:
+        gradient = np.outer(flows.draws, self.initial)
+        return gradient + (flows.tips @ self.matrices[: len(flows.tips)]).sum(axis=0) if len(flows.tips) else gradient
 
     def projections(self, flows: Flows) -> dict[int, np.ndarray]:
         """For each process, what its `exponential.gradient` needs."""

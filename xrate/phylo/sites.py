@@ -68,6 +68,14 @@ class Columns:
         return Window(pattern_at, codes, symbols)
 
 
+def word_weights(letters: np.ndarray, symbols: np.ndarray) -> np.ndarray:
+    """[code, word] products of `letters[symbol, letter]`. A word's first position varies fastest."""
+    table = np.ones((len(symbols), 1))
+    for shown in symbols.T:
+        table = (letters[shown][:, :, None] * table[:, None, :]).reshape(len(table), -1)
+    return table
+
+
 class Sites:
     """A site is a pattern on the left with a pattern on the right. `site_of` gives one for each span."""
 
@@ -76,15 +84,17 @@ class Sites:
         sides = [[place for place in layout if place and place.side == side] for side in (0, 1)]
         windows, patterns = [], []
         for places, anchors in zip(sides, (starts, ends), strict=True):
-            repeats = places and len(anchors) > len(columns.pattern_of) + 1
-            windows.append(columns.window(places, np.arange(len(columns.pattern_of) + 1) if repeats else anchors))
-            patterns.append(windows[-1].pattern_at[anchors] if repeats else windows[-1].pattern_at)
+            # Many spans share each anchor, so there is less to read if every possible anchor is read once.
+            least, most = int(anchors.min(initial=0)), int(anchors.max(initial=0))
+            repeats = places and len(anchors) > most - least + 1
+            windows.append(columns.window(places, np.arange(least, most + 1) if repeats else anchors))
+            patterns.append(windows[-1].pattern_at[anchors - least] if repeats else windows[-1].pattern_at)
         self.left_codes, self.right_codes = windows[0].codes, windows[1].codes
         self.site_of, firsts = number_distinct(patterns[0] * np.int64(self.right_codes.shape[1]) + patterns[1])
         self.left, self.right = patterns[0][firsts], patterns[1][firsts]
-        self._side_symbols = windows[0].symbols, windows[1].symbols
+        self.side_symbols = windows[0].symbols, windows[1].symbols
         self.radix = len(windows[1].symbols)
-        self._vectors: dict[int, np.ndarray] = {}
+        self._vectors: tuple[tuple, np.ndarray] = (), np.zeros(0)
 
     def __len__(self) -> int:
         return len(self.left)
@@ -97,21 +107,26 @@ class Sites:
     @cached_property
     def symbols(self) -> np.ndarray:
         """[code, terminal] what a row shows to each terminal of the chain."""
-        left, right = self._side_symbols
+        left, right = self.side_symbols
         by_side = iter(np.repeat(left, len(right), axis=0).T), iter(np.tile(right, (len(left), 1)).T)
         missing = np.full(len(left) * len(right), self.alphabet.missing)
         return np.column_stack([next(by_side[place.side]) if place else missing for place in self.layout])
 
-    def vectors(self, states: int) -> np.ndarray:
-        """[code, state] the weight that a row gives to each state of a chain. Hidden classes all weigh the same."""
-        if states not in self._vectors:
-            table = np.ones((len(self.symbols), 1))
-            for shown in self.symbols.T:
-                table = (self.alphabet.weights[shown][:, :, None] * table[:, None, :]).reshape(len(table), -1)
-            vectors = np.zeros((len(table), padded(states)))
+    def vectors(self, states: int, right: complex = 1.0, wrong: complex = 0.0) -> np.ndarray:
+        """[code, state] the weight that a row gives to each state of a chain. Hidden classes all weigh the same.
+
+        A residue is read `right`, or with the chance `wrong` as any one of the other tokens.
+        """
+        key, weights = (states, right, wrong), self.alphabet.weights
+        if (kept := self._vectors)[0] != key:
+            mistaken = (weights.sum(axis=1, keepdims=True) - weights) / max(weights.shape[1] - 1, 1)
+            letters = right * weights + wrong * mistaken
+            letters[self.alphabet.missing :] = 1.0
+            table = word_weights(letters, self.symbols)
+            vectors = np.zeros((len(table), padded(states)), table.dtype)
             vectors[:, :states] = np.tile(table, states // table.shape[1])
-            self._vectors[states] = vectors
-        return self._vectors[states]
+            self._vectors = kept = key, vectors
+        return kept[1]
 
 
 def tiled_sites(columns: Columns, width: int) -> tuple[Sites, np.ndarray]:

@@ -7,23 +7,26 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from xrate.formats.tracks import wiggle_lines
+from xrate.formats.tracks import sequence_id, wiggle_lines
 from xrate.infer.diagnosis import explain_impossible
-from xrate.infer.evidence import from_code_points
 from xrate.infer.inference import Inference
 from xrate.infer.model import Model
+from xrate.infer.pairs import Pairs, pair_posteriors
 from xrate.model.alignment import Alignment
 from xrate.model.grammar import Grammar
 from xrate.runtime.threads import parallel_map
 from xrate.tasks.features import LOG_2, FeatureWriter
 from xrate.tasks.reconstruct import Reconstruction, reconstruct
+from xrate.tasks.structures import decoded_rows, tenths
 
 log = logging.getLogger("xrate")
+
+PAIR_HEADER = "alignment\tleft\tright\tprobability"
 
 
 @dataclass(frozen=True)
 class Outputs:
-    """What to report. `span_threshold` and `ancestor_threshold` switch on lists of the posteriors above them."""
+    """What to report. Each threshold switches on a list of the posteriors above it."""
 
     annotation: bool = True
     best_score: bool = False
@@ -33,6 +36,7 @@ class Outputs:
     hidden_classes: bool = False
     ancestors: bool = False
     ancestor_threshold: float | None = None
+    pair_threshold: float | None = None
 
     @property
     def spans(self) -> bool:
@@ -54,6 +58,7 @@ class Findings:
     tracks: dict[str, np.ndarray] = field(default_factory=dict)
     gff: list[str] = field(default_factory=list)
     nodes: Reconstruction = field(default_factory=Reconstruction)
+    pairs: Pairs | None = None
 
 
 def has_features(grammar: Grammar) -> bool:
@@ -63,8 +68,14 @@ def has_features(grammar: Grammar) -> bool:
 def _examine(model: Model, alignment: Alignment, outputs: Outputs) -> Findings:
     grammar, inference, found = model.grammar, Inference(model.as_written, alignment), Findings(model.grammar)
     labelled = outputs.annotation and bool(grammar.annotation_rows or has_features(grammar))
-    posteriors = outputs.spans or outputs.nodes or (outputs.annotation and bool(grammar.tracks))
-    if outputs.best_score or labelled or outputs.spans or outputs.nodes:
+    parsed, lists_pairs = labelled or outputs.spans or outputs.nodes, outputs.pair_threshold is not None
+    posteriors = (
+        outputs.spans
+        or outputs.nodes
+        or lists_pairs
+        or bool((outputs.annotation and grammar.tracks) or (parsed and grammar.decoding))
+    )
+    if outputs.best_score or (parsed and not grammar.decoding):
         found.best_score = inference.best.log_weight
     if outputs.summed_score or posteriors:
         found.summed_score = inference.inside.log_weight
@@ -77,13 +88,13 @@ def _examine(model: Model, alignment: Alignment, outputs: Outputs) -> Findings:
         return found
 
     if labelled:
-        found.labels = inference.labels()
+        found.labels = inference.labels() | (decoded_rows(inference, grammar.decoding) if grammar.decoding else {})
+    if outputs.pair_threshold is not None:
+        found.pairs = pair_posteriors(inference, outputs.pair_threshold)
     if outputs.annotation:
         found.tracks = inference.tracks()
     if outputs.confidence:
-        found.labels[f"PC_{grammar.name}"] = from_code_points(
-            np.minimum(10 * inference.confidence() + 1e-9, 9).astype(int) + ord("0")
-        )
+        found.labels[f"PC_{grammar.name}"] = tenths(inference.confidence())
     if outputs.spans or (labelled and has_features(grammar)):
         writer = FeatureWriter(inference, posteriors)
         found.gff += writer.declared() if outputs.annotation else ()
@@ -104,6 +115,12 @@ class Annotated:
     def wiggle(self) -> list[str]:
         tracks = (track for found in self.findings for track in found.tracks.items())
         return [line for name, values in tracks for line in wiggle_lines(name, self.alignment.name, values)]
+
+    def pair_table(self) -> list[str]:
+        """Lines under PAIR_HEADER, with columns counted from 1."""
+        name, tables = sequence_id(self.alignment.name), (found.pairs for found in self.findings if found.pairs)
+        rows = (row for pairs in tables for row in zip(*(part.tolist() for part in pairs), strict=True))
+        return [f"{name}\t{left + 1}\t{right + 1}\t{posterior:.6g}" for left, right, posterior in rows]
 
     def marked_up(self, inline_gff: bool = True, inline_wiggle: bool = True) -> Alignment:
         """The alignment with the findings added. They replace those that an earlier run left in it."""

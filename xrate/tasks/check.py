@@ -48,7 +48,7 @@ def describe(grammar: Grammar) -> list[str]:
         lines.append(f"annotates: {', '.join(grammar.annotation_rows)}")
     kind = "unusable"
     try:
-        freedom = Freedom(grammar, None)
+        freedom = Freedom(grammar, None, discriminative=grammar.penalty is not None)
     except GrammarError:
         pass  # `problems` says why
     else:
@@ -85,7 +85,9 @@ def _weight_problems(grammar: Grammar) -> Iterator[tuple[str, Origin]]:
     weights = Weights(grammar)
     values = weights.as_written()
     deliberate = _free_ends(grammar, weights, values)
-    ruled = [each for each in grammar.nonterminals if each.rules and each.name not in deliberate]
+    ruled = [
+        each for each in grammar.nonterminals if each.rules and each.name not in deliberate and grammar.penalty is None
+    ]
     sums = [(f"the rules of {each.name}", weights.rules_of[each.name], each.origin) for each in ruled]
     sums += [
         (f"the initial probabilities of ({' '.join(chain.terminals)})", part, chain.origin)

@@ -48,9 +48,7 @@ class FeatureWriter:
             }
         # In preorder, the spans that enclose this one are those on the stack that have not yet ended.
         open_ids: dict[str, list[tuple[int, int, int]]] = {name: [] for name in names}
-        for k, (state, start, end) in enumerate(
-            zip(states, self.spans.starts[cells], self.spans.ends[cells], strict=True)
-        ):
+        for k, (state, start, end) in enumerate(zip(states, *inference.extents(cells), strict=True)):
             for feature in forms[state]:
                 serial = next(self.serials)
                 pairs = [("ID", str(serial))]
@@ -96,7 +94,7 @@ class FeatureWriter:
             gff_prefix(inference.alignment.name, inference.model.grammar.name, name or "")
             for name, _ in self.machine.states
         ]
-        columns = states, spans.starts[cells], spans.ends[cells], self._log_posteriors(states, cells)
+        columns = states, *inference.extents(cells), self._log_posteriors(states, cells)
         more = inference.inside.log_values(states, cells) / LOG_2, np.isin(keys, best)
         for state, start, end, posterior, inside, chosen in zip(
             *(each.tolist() for each in columns + more), strict=True

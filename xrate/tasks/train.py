@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from xrate.infer.diagnosis import explain_impossible
+from xrate.infer.evidence import without_annotation
 from xrate.infer.problem import Problem
 from xrate.language.writer import TrainingRecord
 from xrate.learn.freedom import Freedom
@@ -23,6 +24,8 @@ from xrate.model.grammar import Grammar
 from xrate.runtime.threads import parallel_map
 
 log = logging.getLogger("xrate")
+
+DEFAULT_PENALTY = 1.0
 
 
 def _ambiguity_cost(problem: Problem) -> float:
@@ -73,7 +76,7 @@ class Fit:
 
     @cached_property
     def _ambiguity_costs(self) -> list[float]:
-        return list(map(_ambiguity_cost, self.trainer.problems))
+        return [self.state.estimate.setting.power * _ambiguity_cost(each) for each in self.trainer.problems]
 
     @property
     def log_likelihoods(self) -> list[float]:
@@ -115,7 +118,7 @@ class Fit:
     def sites(self) -> int:
         """Columns, or codons for a grammar that emits only codons."""
         word = math.gcd(*self.trainer.freedom.model.machine.widths.tolist()) or 1
-        return sum(problem.alignment.width for problem in self.trainer.problems) // word
+        return sum(problem.data.width for problem in self.trainer.problems) // word
 
     @property
     def aic(self) -> float:
@@ -202,18 +205,10 @@ def _start(freedom: Freedom, alignments: Sequence[Alignment], options: TrainingO
     return trainer, trainer.as_written()
 
 
-def _without_annotation(freedom: Freedom, problems: Sequence[Problem]) -> list[Problem]:
-    grammar = freedom.model.grammar
-    tags = {*grammar.annotation_rows, grammar.fold_string_tag}
-    if not any(tags & set(problem.alignment.gc) for problem in problems):
+def _require_annotation(grammar: Grammar, alignments: Sequence[Alignment]) -> None:
+    if all(each.gc == without_annotation(each, [grammar]).gc for each in alignments):
         rows = some_of(grammar.annotation_rows) or "that the grammar annotates"
-        raise AlignmentError(
-            f"discriminative training needs alignments with a #=GC row {rows}", problems[0].alignment.origin
-        )
-    blind = (
-        replace(p.alignment, gc={tag: row for tag, row in p.alignment.gc.items() if tag not in tags}) for p in problems
-    )
-    return list(parallel_map(lambda each: Problem(freedom.model, each), blind))
+        raise AlignmentError(f"discriminative training needs alignments with a #=GC row {rows}", alignments[0].origin)
 
 
 def train(
@@ -225,27 +220,44 @@ def train(
 ) -> Fit:
     """Train on all the alignments jointly. `watch` sees the fit after each round, and whether it is the best yet."""
     options = options or TrainingOptions()
-    if options.variational and (options.branch_limits or options.penalty is not None):
+    only_discriminative = grammar.penalty is not None and options.max_rounds != 0
+    discriminative = options.discriminative or only_discriminative
+    if options.variational and (options.branch_limits or discriminative):
         raise XrateError("variational training cannot also fit branch lengths or be discriminative")
-    freedom = Freedom(grammar, band)
-    trainer, start = _start(freedom, alignments, options)
-    unlabelled = None if options.penalty is None else _without_annotation(freedom, trainer.problems)
-    rounds, discriminating = -1, False
+    if only_discriminative and (options.branch_limits or options.anneal or options.restarts):
+        raise XrateError(
+            f"{grammar.name} is trained discriminatively, so not with branch lengths, annealing or restarts"
+        )
+    if discriminative:
+        _require_annotation(grammar, alignments)
+    rounds = -1
 
-    def fit_of(state: Round) -> Fit:
-        fit = Fit(trainer, state, rounds, alignments)
-        fit.free_energy = state.objective if options.variational else None
-        fit.conditional = state.objective if discriminating else None
-        return fit
+    def reporter(fit_of: Callable[[Round], Fit]) -> Callable[[Round, bool], None]:
+        def report(state: Round, is_best: bool) -> None:
+            nonlocal rounds
+            rounds += 1
+            if watch:
+                watch(fit_of(state), is_best)
 
-    def report(state: Round, is_best: bool) -> None:
-        nonlocal rounds
-        rounds += 1
-        if watch:
-            watch(fit_of(state), is_best)
+        return report
 
-    best = trainer.run(start, report)
-    if unlabelled is not None:
-        discriminating = True
-        best = trainer.discriminate(fit_of(best).settled().state, unlabelled, report)
-    return fit_of(best).settled()
+    def generative_fit(state: Round) -> Fit:
+        return Fit(trainer, state, rounds, alignments, free_energy=state.objective if options.variational else None)
+
+    def conditional_fit(state: Round) -> Fit:
+        return Fit(trainer, state, rounds, alignments, conditional=state.objective)
+
+    if not only_discriminative:
+        trainer, start = _start(Freedom(grammar, band), alignments, options)
+        fit = generative_fit(trainer.run(start, reporter(generative_fit))).settled()
+        if not discriminative:
+            return fit
+        grammar, alignments = fit.grammar, fit.alignments
+    penalty = next(each for each in (options.penalty, grammar.penalty, DEFAULT_PENALTY) if each is not None)
+    trainer, start = _start(
+        Freedom(grammar, band, discriminative=True), alignments, replace(options, branch_limits=None)
+    )
+    unlabelled = list(
+        parallel_map(lambda each: Problem(each.model, without_annotation(each.alignment, [grammar])), trainer.problems)
+    )
+    return conditional_fit(trainer.discriminate(start, unlabelled, penalty, reporter(conditional_fit)))

@@ -1,0 +1,154 @@
+"""The parts of the score table that depend on weights. Each fills its entries, and turns their uses into counts."""
+
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import numpy as np
+
+from xrate.infer.model import Emitter, Setting, Tally
+from xrate.model.chain import Chain, HybridChain
+from xrate.model.grammar import GapModel
+from xrate.phylo.evolution import Evolution, Flows
+from xrate.phylo.gap_model import GapHistories
+from xrate.phylo.sites import Sites
+from xrate.phylo.voting import Poll
+
+_NEGLIGIBLE_USE = 1e-11
+
+
+@dataclass
+class Pass:
+    """One evaluation. `weights` and `branches` say which gradients are wanted."""
+
+    setting: Setting
+    lengths: np.ndarray
+    evolutions: dict[Chain | HybridChain, Evolution]
+    weights: bool = False
+    branches: bool = False
+
+    @property
+    def moves_chains(self) -> bool:
+        return self.branches or (self.weights and not self.setting.model.chains_are_fixed)
+
+
+class Part(Protocol):
+    def fill(self, table: np.ndarray, now: Pass) -> None: ...
+
+    def count(self, table: np.ndarray, uses: np.ndarray, now: Pass) -> Tally: ...
+
+
+@dataclass
+class SitePart:
+    """An emitter's likelihoods. Only the `needed` sites can be in any parse; they lie at `entries` of the table."""
+
+    emitter: Emitter
+    sites: Sites
+    needed: np.ndarray
+    entries: np.ndarray
+    row: int
+    _kept: tuple[np.ndarray, np.ndarray] | None = field(default=None, repr=False)
+
+    def vectors(self, setting: Setting) -> np.ndarray:
+        return self.sites.vectors(self.emitter.chain.space.size, *setting.reading)
+
+    def _scaled(self, logs: np.ndarray, setting: Setting) -> np.ndarray:
+        factor = self.emitter.sign * setting.power
+        return logs if factor == 1 else np.multiply(logs, factor, out=np.full(len(logs), -np.inf), where=logs > -np.inf)
+
+    def fill(self, table: np.ndarray, now: Pass) -> None:
+        if self._kept and self._kept[0] is now.lengths:
+            logs = self._kept[1]
+        else:
+            logs = now.evolutions[self.emitter.chain].log_likelihoods(
+                self.sites, self.vectors(now.setting), self.needed
+            )
+            self._kept = (now.lengths, logs) if now.setting.model.chains_are_fixed else None
+        table[self.entries] = self._scaled(logs, now.setting)
+
+    def count(self, table: np.ndarray, uses: np.ndarray, now: Pass) -> Tally:
+        """If chains move, this also fills the entries that are used."""
+        used = np.flatnonzero(uses[self.entries] > _NEGLIGIBLE_USE)
+        tally, setting, entries = Tally(), now.setting, self.entries[used]
+        if now.moves_chains:
+            evolution, vectors = now.evolutions[self.emitter.chain], self.vectors(setting)
+            flows = evolution.flows(self.sites, vectors, self.needed[used], uses[entries] * setting.power)
+            table[entries] = self._scaled(flows.log_likelihoods, setting)
+            if now.weights:
+                self._count_weights(tally, evolution, flows, setting)
+            if now.branches and evolution.topology.size:
+                sign, emissions = self.emitter.sign, uses[entries].sum()
+                tally.add(("lengths",), sign * evolution.length_gradient(flows, len(now.lengths)))
+                tally.add(("traffic",), sign * emissions * evolution.mean_rates(len(now.lengths)))
+                tally.add(("emissions",), emissions * (sign > 0))
+        if setting.model.grammar.emission_power != 1:
+            tally.add(("power",), np.array([uses[entries].sum(), (uses[entries] * table[entries]).sum()]))
+        return tally
+
+    def _count_weights(self, tally: Tally, evolution: Evolution, flows: Flows, setting: Setting) -> None:
+        numbers, sign = setting.model.components(self.emitter.chain), self.emitter.sign
+        tally.add(("initial", numbers[evolution.root_process], sign), flows.initial)
+        for position, projected in evolution.projections(flows).items():
+            tally.add(("rates", numbers[position], sign), projected)
+        if setting.model.grammar.residue_error != 0:
+            # The vectors are polynomials in the two chances, so a tiny imaginary step gives their exact slopes.
+            (right, wrong), states, slopes = (
+                setting.reading,
+                self.emitter.chain.space.size,
+                evolution.vector_gradient(flows),
+            )
+            steps = self.sites.vectors(states, right + 1e-30j, wrong), self.sites.vectors(states, right, wrong + 1e-30j)
+            tally.add(("reading", sign), np.array([(slopes * step.imag).sum() * 1e30 for step in steps]))
+
+
+@dataclass
+class LabelPart:
+    """A probabilistic annotation. `agreement[label, word]` says which labels explain each word of the row."""
+
+    key: tuple[str, str]
+    agreement: np.ndarray
+    entries: slice
+
+    def _values(self, now: Pass) -> np.ndarray:
+        return now.setting.values[now.setting.model.weights.labels[self.key]]
+
+    def fill(self, table: np.ndarray, now: Pass) -> None:
+        with np.errstate(divide="ignore"):
+            table[self.entries] = np.log(self._values(now) @ self.agreement)
+
+    def count(self, table: np.ndarray, uses: np.ndarray, now: Pass) -> Tally:
+        shares = uses[self.entries] / np.maximum(self._values(now) @ self.agreement, 1e-300)
+        return Tally(0.0, {("labels", *self.key): self._values(now) * (self.agreement @ shares)})
+
+
+@dataclass
+class GapPart:
+    model: GapModel
+    histories: GapHistories
+    entries: slice
+
+    def fill(self, table: np.ndarray, now: Pass) -> None:
+        table[self.entries] = self.histories.log_weights(self.model, now.lengths)
+
+    def count(self, table: np.ndarray, uses: np.ndarray, now: Pass) -> Tally:
+        if not now.branches:
+            return Tally()
+        return Tally(0.0, {("lengths",): self.histories.length_gradient(self.model, now.lengths, uses[self.entries])})
+
+
+@dataclass
+class VotePart:
+    """All the profiles that are read through places of one shape. Their entries are [site, profile]."""
+
+    profiles: tuple[str, ...]
+    poll: Poll
+    entries: slice
+
+    def fill(self, table: np.ndarray, now: Pass) -> None:
+        table[self.entries] = self.poll.averages(now.setting.profile_logs(self.profiles)).ravel()
+
+    def count(self, table: np.ndarray, uses: np.ndarray, now: Pass) -> Tally:
+        if not now.weights:
+            return Tally()
+        return Tally(
+            0.0, {("words", self.profiles): self.poll.word_counts(uses[self.entries].reshape(-1, len(self.profiles)))}
+        )

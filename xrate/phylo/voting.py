@@ -1,0 +1,80 @@
+"""Weighted averages over rows, for evidence that is read off the columns without a tree."""
+
+import numpy as np
+
+from xrate.phylo.sites import Columns, Sites, word_weights
+from xrate.runtime.jit import kernel
+from xrate.runtime.simd import fetch
+
+Array = np.ndarray
+
+
+def row_weights(columns: Columns) -> Array:
+    """Position-based weights that sum to one, so that near copies share a vote (Henikoff and Henikoff 1994)."""
+    patterns, tokens = columns.patterns[:-1], len(columns.alphabet.tokens)
+    counts = np.array([(patterns == token).sum(axis=0) for token in range(tokens)] + [np.zeros(patterns.shape[1])])
+    uses = np.bincount(columns.pattern_of, minlength=patterns.shape[1])
+    shares = np.divide(uses, counts * (counts > 0).sum(axis=0), out=np.zeros_like(counts), where=counts > 0)
+    weights = np.take_along_axis(shares, np.minimum(patterns, tokens), axis=0).sum(axis=1) + 1e-12
+    return weights / weights.sum()
+
+
+@kernel
+def _poll(
+    left_codes: Array,
+    right_codes: Array,
+    radix: int,
+    left: Array,
+    right: Array,
+    weights: Array,
+    by_code: Array,
+    by_site: Array,
+    back: bool,
+) -> None:
+    """by_site += the weighted sum of the rows' entries in by_code or, going `back`, the transpose of that."""
+    for site in range(len(left)):
+        heard = not back
+        for k in range(by_site.shape[1]):
+            heard |= by_site[site, k] > 1e-9
+        for row in range(len(weights) if heard else 0):
+            code = np.uint64(
+                fetch(left_codes, (row, fetch(left, site))) * radix + fetch(right_codes, (row, fetch(right, site)))
+            )
+            weight = weights[row]
+            if back:
+                for k in range(by_site.shape[1]):
+                    by_code[code, k] += weight * by_site[site, k]
+            else:
+                for k in range(by_site.shape[1]):
+                    by_site[site, k] += weight * by_code[code, k]
+
+
+class Poll:
+    """Words are numbered over the tokens and then the gap, with the first letter slowest.
+
+    An ambiguity code splits its row's vote, and a word with missing data in it gets none.
+    """
+
+    def __init__(self, sites: Sites, weights: Array) -> None:
+        alphabet = sites.alphabet
+        letters = np.zeros((alphabet.gap + 1, len(alphabet.tokens) + 1))
+        letters[: alphabet.missing, :-1], letters[alphabet.gap, -1] = alphabet.weights[: alphabet.missing], 1.0
+        self.left, self.right = (word_weights(letters, symbols[:, ::-1]) for symbols in sites.side_symbols)
+        self.rows = sites.left_codes, sites.right_codes, sites.radix, sites.left, sites.right, weights
+        self.size = len(sites)
+
+    def averages(self, scores: Array) -> Array:
+        """From [word, profile] to [site, profile]."""
+        by_code = self.right @ (self.left @ scores.reshape(self.left.shape[1], -1)).reshape(
+            len(self.left), self.right.shape[1], -1
+        )
+        by_site = np.zeros((self.size, scores.shape[1]))
+        _poll(*self.rows, by_code.reshape(-1, scores.shape[1]), by_site, False)
+        return by_site
+
+    def word_counts(self, uses: Array) -> Array:
+        """From [site, profile] to [word, profile]."""
+        by_code = np.zeros((len(self.left) * len(self.right), uses.shape[1]))
+        _poll(*self.rows, by_code, uses, True)
+        by_left = self.right.T @ by_code.reshape(len(self.left), len(self.right), -1)
+        return (self.left.T @ by_left.reshape(len(self.left), -1)).reshape(-1, uses.shape[1])
