@@ -101,8 +101,9 @@ def em_round(options):
     tree = random_tree(50, options.seed)
     write_stockholm("in.stk", simulate(with_values("gtr", GTR), tree, 50_000, options.seed), tree)
     grammar, alignments = GrammarFile.open("rev").grammars()[0], list(read_stockholm(["in.stk"]))
+    clock = []
     for threads in (1, 2):
-        clock = []
+        clock.clear()
         with use_threads(threads):
             train(
                 grammar, alignments, TrainingOptions(max_rounds=4), watch=lambda *_: clock.append(time.perf_counter())

@@ -55,9 +55,8 @@ def check_settings(arguments: SimpleNamespace, files: Sequence[GrammarFile]) -> 
     known = sorted({name.lower() for file in files for name in file.options})
     for name, _ in arguments.set:
         if name not in known:
-            raise XrateError(
-                f"the grammar has no option {name!r}{suggestion(name, known) or '; it has ' + (', '.join(known) or 'none')}"
-            )
+            hint = suggestion(name, known) or f"; it has {', '.join(known) or 'none'}"
+            raise XrateError(f"the grammar has no option {name!r}{hint}")
 
 
 def _shortest(arguments: SimpleNamespace) -> float:

@@ -57,6 +57,8 @@ class _Reader:
     def take_mark(self, mark: str) -> None:
         if self.stage == "colon":
             self.fail(f"expected a branch length before {mark!r}")
+        if mark == "(" and len(self.parents) == 1 and self.stage == "named" and self.names[0].isdecimal():
+            self.names[0], self.stage = "", "start"  # some programs put a count in front of the tree
         if mark == "(" and self.stage == "start":
             self.add_child(self.node)
         elif mark == ":" and self.stage != "measured":

@@ -74,7 +74,7 @@ class Ancestors:
             batch = max(_BATCH_NUMBERS // (len(self.names) * chain.space.size), 16)
             for cells in np.split(all_cells, range(batch, len(all_cells), batch)):
                 posteriors = evolution.node_posteriors(
-                    part.sites, part.vectors(inference.setting), problem.factors.lookup.index[part.row, cells]
+                    part.sites, part.vectors(inference.setting), problem.factors.lookup.rows[part.row, cells]
                 )
                 columns = inference.columns_of(emission, cells)
                 yield NodeStates(name, emission, chain, columns, posteriors[:, : chain.space.size])

@@ -84,12 +84,10 @@ def _impossible_row(problem: Problem, setting: Setting, state: int, cell: int) -
     if not problem.spans.lower[state] <= cell < problem.spans.upper[state]:
         return None
     support = np.any([setting.processes[k].support for k in problem.model.components(part.emitter.chain)], axis=0)
-    site = problem.factors.lookup.index[part.row, cell : cell + 1]
-    wrong = (
-        np.flatnonzero(part.vectors(setting)[part.sites.codes(slice(-1), site)[:, 0]] @ support == 0)
-        if len(part.sites)
-        else []
-    )
+    site = problem.factors.lookup.rows[part.row, cell : cell + 1]
+    if not len(part.sites):
+        return None
+    wrong = np.flatnonzero(part.vectors(setting)[part.sites.codes(slice(-1), site)[:, 0]] @ support == 0)
     if not len(wrong):
         return None
     name, emission = list(problem.alignment.rows)[wrong[0]], problem.model.emissions[state]

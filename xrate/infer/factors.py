@@ -89,8 +89,9 @@ class Factors:
                 if (note.row, emission.widths) not in rows:
                     rows[note.row, emission.widths] = self._new_row(word_of)
                 agreement = evidence[note.row].agreement(note.labels, emission.widths)
-                entries = self._forbid(rows[note.row, emission.widths], [state], agreement.any(axis=0))
-                self.allowed[state] &= agreement.any(axis=0)[word_of]
+                explained = agreement.sum(axis=0) > 0
+                entries = self._forbid(rows[note.row, emission.widths], [state], explained)
+                self.allowed[state] &= explained[word_of]
                 if note.probabilistic:
                     name = str(machine.states[state].name)
                     self.other_parts.append(LabelPart((name, note.row), agreement.astype(float), entries))
@@ -167,9 +168,9 @@ class Factors:
             )
 
     def _repeats_pattern(self, emission: Emission) -> np.ndarray:
-        """Whether an emission has gaps in the same rows as one just outside it. Gaps are strict, so one column tells."""
+        """Whether an emission has gaps in the same rows as the one before. Gaps are strict, so one column tells."""
         pattern_of = number_columns(self.columns.patterns == self.columns.alphabet.gap, 2)[0][self.columns.pattern_of]
-        left, right = emission.widths
+        left = emission.widths[0]
         inner, outer = (self.spans.starts, self.spans.starts - left) if left else (self.spans.ends - 1, self.spans.ends)
         pattern_of = np.append(pattern_of, -1)
         return pattern_of.take(inner, mode="clip") == pattern_of.take(outer, mode="clip")

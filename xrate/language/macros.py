@@ -27,7 +27,8 @@ MAX_FORMS = 5_000_000
 MAX_INCLUDE_DEPTH = 20
 
 _COUNTS = ("TOKENS", "COLUMNS", "NODES", "BRANCHES", "LEAVES", "ANCESTORS")
-_LEGACY = {name[1:] for name in OPERATORS} - {"lookup"} | {"?"}
+_LOOP_KINDS = ("integer", "token", "node", "branch", "leaf", "ancestor")
+_LEGACY = {name[1:] for name in OPERATORS} - {"lookup", "item"} | {"?"}
 # Lists directly inside these hold tokens or names, some of which look like operators that lack their "&".
 _TOKEN_HOLDERS = {"token", "complement", "state", "from", "to", "label"}
 _NAME_HOLDERS = _TOKEN_HOLDERS | {"term", "terminal", "weights", "pseudocounts", "expected-counts", "observed-counts"}
@@ -85,12 +86,11 @@ class Expander:
             "&if": self._choose,
             "&?": self._choose,
             "&foreach": self._foreach,
-            "&foreach-integer": self._foreach,
             "&translate": self._translate,
             "&frequency": self._frequency,
             "&scheme": self._run_scheme,
             "&scheme-discard": self._run_scheme,
-        } | {f"&foreach-{kind}": self._foreach for kind in ("token", "node", "branch", "leaf", "ancestor")}
+        } | {f"{mark}foreach-{kind}": self._foreach for kind in _LOOP_KINDS for mark in ("&", "")}
 
     def run(self) -> Form:
         self._splice(self.source, self.result, "", self.source)
@@ -207,7 +207,7 @@ class Expander:
         self.repeats = outer
 
     def _loop_values(self, form: Form) -> tuple[Sequence, list]:
-        kind = form.head.removeprefix("&foreach").lstrip("-")
+        kind = form.head.partition("-")[2]
         if kind == "token":
             return self._alphabet(form).tokens, form[2:]
         if kind not in ("", "integer"):
@@ -231,7 +231,7 @@ class Expander:
             out += values
 
     def _translate(self, form: Form, out: list, parent: str) -> None:
-        codon = apply_operator("&cat", self._expanded(form[1:], form), form.origin).lower().replace("u", "t")
+        codon = str(apply_operator("&cat", self._expanded(form[1:], form), form.origin)).lower().replace("u", "t")
         table = codon_table(self.context.genetic_code)
         if codon not in table:
             raise GrammarError(f"&translate needs a codon, not {codon!r}", form.origin)

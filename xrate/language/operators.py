@@ -5,7 +5,7 @@ import operator
 from collections.abc import Callable
 from typing import NamedTuple
 
-from xrate.language.sexpr import Item, as_number, excerpt
+from xrate.language.sexpr import Form, Item, as_number, excerpt
 from xrate.model.errors import GrammarError, Origin
 
 MAX_ATOM_LENGTH = 10_000
@@ -49,6 +49,7 @@ _SPELLINGS = {
     ("neq", "!="): Operator(operator.ne, "any", 2),
     ("not",): Operator(lambda item: not is_true(item), "any", 1),
     ("lookup",): Operator(_look_up, "any", 2),
+    ("item",): Operator(lambda number, items: dict(enumerate(items, 1))[int(number)], "any", 2),
     ("int",): Operator(math.trunc, "number", 1),
     ("chr",): Operator(lambda code: chr(int(code)).encode().decode(), "number", 1),
     ("ord",): Operator(lambda text: ord(text[0]), "text", 1),
@@ -68,14 +69,14 @@ def misfit(name: str, arguments: list[Item]) -> str:
     return ""
 
 
-def apply_operator(name: str, arguments: list, origin: Origin) -> str:
+def apply_operator(name: str, arguments: list, origin: Origin) -> Item:
     if cause := misfit(name, arguments):
         raise GrammarError(cause, origin)
     apply, takes, _ = OPERATORS[name]
     try:
         result = apply(*(map(float, arguments) if takes == "number" else arguments))
-        text = result if isinstance(result, str) else number_text(result)
-    except (ArithmeticError, ValueError, IndexError, StopIteration, TypeError) as problem:
+        text = result if isinstance(result, str | Form) else number_text(result)
+    except (ArithmeticError, ValueError, LookupError, StopIteration, TypeError) as problem:
         raise GrammarError(f"({name} {' '.join(map(excerpt, arguments))}) has no value", origin) from problem
     if len(text) > MAX_ATOM_LENGTH:
         raise GrammarError(f"{name} made an atom of more than {MAX_ATOM_LENGTH:,} characters", origin)

@@ -133,12 +133,12 @@ def _read_grammar(form: Form, alphabet: Alphabet, warn: Warn, point_substitution
         nonterminals = [Nonterminal(name, emission, {name: 1.0, None: 1.0}, origin=form.origin)]
     else:
         nonterminals = RuleReader(alphabet, by_terminal, profiles, expressions, warn).read(clauses)
-    if not nonterminals:
-        raise GrammarError("the grammar has no rules", form.origin)
     tracks: dict[str, tuple[TrackComponent, ...]] = {}
     for track in (_read_track(part, nonterminals, expressions, warn) for part in clauses.all("wiggle")):
         tracks[track.name] = tracks.get(track.name, ()) + track.components
     expressions.check_defined()
+    if not nonterminals:
+        raise GrammarError("the grammar has no rules", form.origin)
     parametric = "parametric" in clauses
     for nonterminal in nonterminals:
         if not parametric and not all(isinstance(weight, float) for weight in nonterminal.rules.values()):

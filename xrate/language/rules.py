@@ -112,7 +112,7 @@ class RuleReader:
                 raise GrammarError(f"{name} follows an emission, so it can only lead to one nonterminal or end", origin)
             if weight != 1:
                 self.warn("an emit or bifurcation rule always has weight 1, so its prob is ignored", origin)
-            repeated = draft.emission if emits else draft.split
+            repeated = bool(draft.emission if emits else draft.split)
             if emits:
                 draft.emission = self._emission(rule, name)
             else:

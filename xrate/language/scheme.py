@@ -81,7 +81,7 @@ def _read(items: Form) -> Iterator[Any]:
     rest = iter(items)
     for item in rest:
         quoted = isinstance(item, str) and not isinstance(item, Quoted) and item[:1] == "'"
-        datum = (item[1:] or next(rest, make_form())) if quoted else item
+        datum: Any = (item[1:] or next(rest, make_form())) if quoted else item
         if isinstance(datum, Form):
             datum = make_form(_read(datum), datum.origin)
         elif not isinstance(datum, Quoted) and (number := as_number(datum)) is not None:

@@ -44,6 +44,8 @@ def make_form(items: Iterable[Item] = (), origin: Origin = NOWHERE) -> Form:
 class _Parser(sexpdata.Parser):
     """Atoms stay text, and brackets and apostrophes are ordinary characters."""
 
+    string: str
+
     def parse_file(self, path: str) -> Form:
         line, origin = 1, Origin(path, 1)
         current, enclosing = make_form((), origin), []

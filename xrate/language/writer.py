@@ -98,7 +98,7 @@ def _prediction_settings(grammar: Grammar) -> Iterator[str]:
     if grammar.decoding:
         parts = zip(("gamma", "confidence", "wuss", "pseudoknots"), grammar.decoding, Decoding(), strict=True)
         given = [
-            (name, value if isinstance(value, str) else format_number(value))
+            (name, format_number(value) if isinstance(value, float) else value)
             for name, value, default in parts
             if value != default
         ]

@@ -69,7 +69,7 @@ class Contrast:
 
 
 class Objective:
-    """The log-likelihood plus the log prior, as a function of the free values and, given `limits`, the branch lengths."""
+    """The log-likelihood plus the log prior, over the free values and, given `limits`, the branch lengths."""
 
     def __init__(
         self,

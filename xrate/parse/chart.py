@@ -13,13 +13,13 @@ from xrate.parse.spans import Spans
 class Lookup(NamedTuple):
     """Where a state's score at a cell lies in a table of log weights.
 
-    The score is the sum, over `factors[first[state]:first[state + 1]]`, of `table[offset + index[row, cell]]`,
+    The score is the sum, over `factors[first[state]:first[state + 1]]`, of `table[offset + rows[row, cell]]`,
     each factor being a (row, offset) pair.
     """
 
     first: np.ndarray
     factors: np.ndarray
-    index: np.ndarray
+    rows: np.ndarray
 
 
 class Parse(NamedTuple):

@@ -48,7 +48,7 @@ def _follow(
     found, top, best = 0.0, _ZERO, -1
     for edge in range(fetch(states, (state, FIRST_EDGE)), fetch(states, (state, LAST_EDGE))):
         target = fetch(targets, edge)
-        exponent = np.int64(fetch(exponents, (rest, target)))
+        exponent = int(fetch(exponents, (rest, target)))
         term = fetch(weights, edge) * fetch(mantissas, (rest, target))
         if exponent > top:
             found, top = found * _shrink(exponent - top), exponent

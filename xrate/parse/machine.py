@@ -92,7 +92,9 @@ class Machine:
             [self._row(state, end - len(edges[state]), end) for state, end in zip(self.states, ends, strict=True)]
         )
         self._cycles = [self._cycle(members) for members in cycles]
-        self.sum_from = np.array([bool(name) and "sum-from" in self.nonterminals[name].tags for name, _ in self.states])
+        self.sum_from = np.array(
+            [name is not None and "sum-from" in self.nonterminals[name].tags for name, _ in self.states]
+        )
         self.widths = self.table[:, LEFT] + self.table[:, RIGHT]
         self.direction: Literal["left", "right"] | None = None
         if (self.table[:, FIRST_HALF] < 0).all():
@@ -155,7 +157,7 @@ class Machine:
         return weights
 
     def cycle_entries(self, name: str, rule_weights: np.ndarray) -> dict[int, float]:
-        """If `name` is in a null cycle: each state of the cycle, with the weight of its paths that first reach `name`."""
+        """If `name` is in a null cycle: each of its states, with the weight of its paths that first reach `name`."""
         for cycle in self._cycles:
             names = [member.name for member in cycle.members]
             if name in names:

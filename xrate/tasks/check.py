@@ -26,10 +26,11 @@ def _cost(model: Model) -> Iterator[str]:
     per_branch = {1: 0, 2: 0}
     for chain, layout, _ in model.emitters:
         per_branch[len({place.side for place in layout if place}) or 1] += chain.space.size**2
-    yield f"cost per column: {_plural(per_branch[1], 'multiplication')} on each branch, and {_plural(len(machine.targets), 'rule')}"
+    single, paired = (f"{_plural(count, 'multiplication')} on each branch" for count in per_branch.values())
+    yield f"cost per column: {single}, and {_plural(len(machine.targets), 'rule')}"
     if not machine.direction:
         splits = int((machine.table[:, FIRST_HALF] >= 0).sum())
-        yield f"cost per pair of columns: {_plural(per_branch[2], 'multiplication')} on each branch, and {_plural(splits, 'bifurcation')} at each split point"
+        yield f"cost per pair of columns: {paired}, and {_plural(splits, 'bifurcation')} at each split point"
         yield f"time for L columns grows as L^{3 if splits else 2}, and memory as L^2; with -l both are linear in L"
 
 

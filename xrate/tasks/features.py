@@ -30,7 +30,7 @@ class FeatureWriter:
 
     def _log_posteriors(self, states: np.ndarray, cells: np.ndarray) -> np.ndarray:
         found = np.zeros(len(states))
-        for state in np.flatnonzero(np.bincount(states)):
+        for state in np.flatnonzero(np.bincount(states)).tolist():
             found[states == state] = self.inference.posteriors_at(state, cells[states == state])
         return np.round(np.log2(np.clip(found, 1e-300, 1.0)), 9) + 0.0
 

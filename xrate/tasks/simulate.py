@@ -53,7 +53,7 @@ class Simulator:
         self.spellings = np.zeros((len(model.machine.states), size, width), np.uint8)
         self.choices = np.zeros((len(model.machine.states), len(tree)), np.int64)
         self.matrix_sets: dict[object, int] = {}
-        matrices = []
+        matrices: list[np.ndarray] = []
         for state, emission in model.emissions.items():
             chain = model.grammar.chain_of(emission)
             chosen = choose_components(chain, tree, self.template) if isinstance(chain, HybridChain) else 0

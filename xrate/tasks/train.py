@@ -164,13 +164,10 @@ class Fit:
     def settled(self) -> "Fit":
         """With the E-step of exactly the values to be written, and any fitted tree in substitutions per site."""
         trainer, values, lengths = self.trainer, self.state.values, self.state.estimate.lengths
-        if self._time_scale is not None and trainer.options.branch_limits and self.rounds:
-            if (rate := _mean_rate(self.state.estimate)) > 0:
-                values = trainer.freedom.run(
-                    values[trainer.freedom.outputs] / np.where(self._time_scale, rate, 1.0)
-                ).values
-                shortest = trainer.options.branch_limits.shortest
-                lengths = [np.concatenate([each[:1], np.maximum(each[1:] * rate, shortest)]) for each in lengths]
+        limits, rate = trainer.options.branch_limits, _mean_rate(self.state.estimate)
+        if limits and rate > 0 and self._time_scale is not None:
+            values = trainer.freedom.run(values[trainer.freedom.outputs] / np.where(self._time_scale, rate, 1.0)).values
+            lengths = [np.concatenate([each[:1], np.maximum(each[1:] * rate, limits.shortest)]) for each in lengths]
         if values is self.state.estimate.values:
             return self
         return replace(self, state=Round(estimate(trainer.problems, values, lengths), self.state.objective, values))

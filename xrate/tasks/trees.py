@@ -88,8 +88,8 @@ def check_names(alignment: Alignment, tree: Tree) -> None:
     strays = [name for name in alignment.rows if name not in named]
     empty = [tree.display_names[leaf] for leaf in tree.leaves if tree.names[leaf] not in alignment.rows]
     if strays and empty:
-        cause = f"the names in {alignment.name} disagree: the tree lacks {some_of(strays)}, and there is no row for {some_of(empty)}"
-        raise TreeError(cause, alignment.origin)
+        details = f"the tree lacks {some_of(strays)}, and there is no row for {some_of(empty)}"
+        raise TreeError(f"the names in {alignment.name} disagree: {details}", alignment.origin)
 
 
 def _at_least(tree: Tree, shortest: float) -> Tree:

@@ -1,0 +1,176 @@
+"""Transition matrices, pruning, distances and trees, against independent calculations."""
+
+import math
+
+import numpy as np
+import pytest
+from builders import FIVE, FROZEN_LOOP, UNIFORM, chain, grammar, infer, random_rows, read, stockholm, write
+from oracles import ancestor_weights, generator, pruned_log_likelihood
+from scipy.linalg import expm, expm_frechet
+
+from xrate.formats.newick import parse_newick
+from xrate.infer.ancestors import Ancestors
+from xrate.phylo.neighbor_joining import neighbor_joining
+from xrate.phylo.process import Process, Series, Spectral
+
+CYCLE = np.roll(np.diag([1.0, 2.0, 1.5, 0.5]), 1, axis=1)
+JORDAN = np.diag([1.0, 1.0, 1.0], 1)
+# Irreducible, with the defective eigenvalue -2.
+DEFECTIVE = np.array([[0, 1, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1], [0, 0, 0, 0.0]]) + 0.25
+
+
+def process(rates, initial=None):
+    pairs = np.array(np.nonzero(rates))
+    initial = np.full(len(rates), 1 / len(rates)) if initial is None else initial
+    return Process(initial, pairs, rates[tuple(pairs)], rates[tuple(pairs)])
+
+
+def dense(size, seed):
+    return np.random.default_rng(seed).gamma(2, 0.5 / size, (size, size))
+
+
+@pytest.mark.parametrize(
+    ("rates", "method"),
+    [
+        (np.full((4, 4), 1 / 3), Spectral),
+        (dense(4, 1), Spectral),
+        (dense(20, 2), Spectral),
+        (CYCLE + 0.01, Spectral),
+        (dense(5, 3), Spectral),
+        (JORDAN, Series),
+        (DEFECTIVE, Series),
+        (dense(61, 4), Series),
+    ],
+)
+def test_exponential_and_its_gradient_match_scipy(rates, method):
+    exponential, size = process(rates).exponential, len(rates)
+    times = np.array([0.0, 1e-4, 0.3, 2.5, 40.0])
+    assert isinstance(exponential, method)
+    matrices = exponential.transitions(times)
+    np.testing.assert_allclose(matrices[:, :size, :size], [expm(generator(rates) * t) for t in times], atol=1e-12)
+
+    flows = np.zeros_like(matrices)
+    flows[:, :size, :size] = np.random.default_rng(0).random((len(times), size, size))
+    parts = zip(times, flows[:, :size, :size], strict=True)
+    expected = sum(t * expm_frechet(generator(rates).T * t, flow, compute_expm=False) for t, flow in parts)
+    gradient = exponential.gradient(exponential.project(times, flows))[:size, :size]
+    used = generator(rates) != 0
+    np.testing.assert_allclose(gradient[used], expected[used], rtol=1e-8)
+
+
+def test_rates_of_very_different_sizes_keep_their_relative_accuracy():
+    rates = np.array([[0, 1e6, 0, 0], [1e6, 0, 1e-9, 0], [0, 0, 0, 0], [0, 0, 0, 0]])
+    assert process(rates).exponential.transitions(np.array([1.0]))[0, 0, 2] == pytest.approx(0.5e-9, rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    "newick",
+    [
+        "((A:0.1,B:0.2):0.05,(C:0.3,D:0.01):0.4);",
+        "(A:0.1,B:0.2,C:0.3,D:0);",
+        "(((A:0.1):0.2,B:0.2)C:0.3,(D:0.5,Absent:0.1):0.1);",
+        "((B:0.2,C:0.1,D:1.5):0.3)A;",
+    ],
+)
+def test_pruning_and_ancestors_match_enumeration(newick):
+    rng = np.random.default_rng(5)
+    initial, rates = rng.dirichlet(np.ones(4)) * 1.3, dense(4, 6)
+    text = stockholm(random_rows(rng, 7, 4, "acgtacgtrn-"), newick)
+    inference, alignment = infer(grammar(FROZEN_LOOP, chain("X", initial, rates)), text), read(text)
+    (found,) = Ancestors(inference)
+    total = 0.0
+    for use, (column,) in enumerate(found.columns):
+        marginals = np.zeros((len(alignment.tree), 4))
+        words = {name: row[column] for name, row in alignment.rows.items()}
+        for states, weight in ancestor_weights(initial, rates, alignment.tree, words):
+            marginals[np.arange(len(states)), states] += weight
+        total += math.log(marginals[0].sum())
+        np.testing.assert_allclose(found.posteriors[:, :, use], marginals / marginals[0].sum(), atol=1e-12)
+    assert inference.inside.log_weight == pytest.approx(total, abs=1e-10)
+
+
+@pytest.mark.parametrize("rates", [CYCLE, DEFECTIVE, JORDAN], ids=["complex", "defective", "absorbing"])
+def test_a_ladder_of_3000_leaves(rates):
+    rng, newick = np.random.default_rng(7), "t0:0.1"
+    for leaf in range(1, 3000):
+        newick = f"({newick},t{leaf}:{rng.choice([0.05, 0.4, 1.5])}):{rng.choice([0.001, 0.1])}"
+    rows = {f"t{leaf}": row for leaf, row in enumerate(random_rows(rng, 3, 3000, "cgt"))}
+    text, initial = stockholm(rows, newick + ";"), np.array([0.4, 0.3, 0.2, 0.1])
+    columns = [{name: row[k] for name, row in rows.items()} for k in range(3)]
+    expected = sum(pruned_log_likelihood(initial, rates, read(text).tree, words) for words in columns)
+    assert -math.inf < expected < -3000
+    assert infer(grammar(FROZEN_LOOP, chain("X", initial, rates)), text).inside.log_weight == pytest.approx(
+        expected, abs=1e-6
+    )
+
+
+def test_a_star_whose_halves_disagree():
+    """Multiplied in the order given, the first half would drive the other state below the smallest double."""
+    rows = {f"t{leaf}": "ac"[leaf >= 400] for leaf in range(1000)}
+    same, other = 0.25 + 0.75 * math.exp(-4 * 0.01 / 3), 0.25 - 0.25 * math.exp(-4 * 0.01 / 3)
+    text = stockholm(rows, f"({','.join(f'{name}:0.01' for name in rows)});")
+    assert infer(UNIFORM, text).inside.log_weight == pytest.approx(
+        math.log(0.25) + 600 * math.log(same) + 400 * math.log(other)
+    )
+
+
+def leaf_distances(tree):
+    depths, paths = [0.0], [{0}]
+    for node, parent in enumerate(tree.parents[1:], 1):
+        depths.append(depths[parent] + tree.lengths[node])
+        paths.append(paths[parent] | {node})
+    leaves = sorted(tree.leaves, key=tree.names.__getitem__)
+    return np.array([[depths[a] + depths[b] - 2 * depths[max(paths[a] & paths[b])] for b in leaves] for a in leaves])
+
+
+@pytest.mark.parametrize("leaves", [2, 3, 9, 40])
+def test_neighbor_joining_recovers_an_additive_tree(leaves):
+    rng = np.random.default_rng(leaves)
+    parts = names = [f"t{leaf:02}" for leaf in range(leaves)]
+    while len(parts) > 1:
+        one, other, *rest = rng.permutation(parts)
+        parts = [*rest, f"({one}:{rng.uniform(0.05, 1)},{other}:{rng.uniform(0.05, 1)})"]
+    distances = leaf_distances(parse_newick(parts[0]))
+    np.testing.assert_allclose(leaf_distances(neighbor_joining(distances, names)), distances, atol=1e-12)
+
+
+@pytest.mark.parametrize("options", [["-nj"], []])
+def test_two_rows_get_the_jukes_cantor_distance(xrate, options):
+    write("in.stk", stockholm(["a" * 100 + "--", "a" * 80 + "c" * 22], tree=None))
+    tree = xrate("in.stk", "-p", "jc69", *options).alignment.tree
+    assert tree.lengths[1:].sum() == pytest.approx(-0.75 * math.log(1 - 4 * 0.2 / 3), rel=2e-3)
+    assert tree.names[0] == "root"
+
+
+@pytest.mark.parametrize(("preset", "columns"), [("hky85", 3000), ("m0", 6000), ("gtr-gamma", 3000)])
+def test_the_true_tree_is_found(xrate, preset, columns):
+    unnamed = "(((A:0.1,B:0.2):0.1,C:0.3):0.08,(D:0.15,E:0.25):0.12);"
+    drawn = xrate("-g", preset, "-t", write("t.nwk", unnamed), "--columns", columns, program="simgram").alignment
+    for given in (None, "(((A,B),C),(D,E));"):
+        found = xrate(write("in.stk", stockholm(dict(drawn.rows), given)), "-g", preset).alignment.tree
+        np.testing.assert_allclose(leaf_distances(found), leaf_distances(drawn.tree), rtol=0.2)
+
+
+def test_only_the_missing_lengths_are_fitted(xrate):
+    write("in.stk", stockholm(random_rows(np.random.default_rng(1), 200), "((A:0.123,B):0.05,C:0.3);"))
+    lengths = xrate("in.stk").alignment.tree.lengths
+    assert lengths[[1, 2, 4]].tolist() == [0.05, 0.123, 0.3]
+    assert lengths[3] > 0.05
+
+
+def test_attach_grafts_a_row_beside_its_relative(xrate):
+    drawn = xrate("-g", "jc69", "-t", write("t.nwk", FIVE), "--columns", 500, program="simgram").alignment
+    rows = {name: drawn.rows[name] for name in "ABCDE"} | {"F": drawn.rows["D"]}
+    tree = xrate(write("in.stk", stockholm(rows, FIVE)), "-p", "jc69", "-at").alignment.tree
+    assert tree.parents[tree.find("F")] == tree.parents[tree.find("D")]
+    assert tree.lengths[tree.find("F")] < 0.001
+
+
+def test_row_order_and_rooting_do_not_change_a_reversible_score(xrate):
+    rows = dict(zip("ABC", random_rows(np.random.default_rng(2), 50), strict=True))
+    one = xrate.score(stockholm(rows), UNIFORM)
+    assert xrate.score(stockholm(dict(reversed(rows.items())), "((C:0.35,B:0.2):0.03,A:0.07);"), UNIFORM) == one
+
+
+def test_one_row_needs_no_tree(xrate):
+    assert xrate.score(stockholm(["acg-n"], tree=None), UNIFORM) == -8
