@@ -10,7 +10,7 @@ from xrate.cli import options
 from xrate.cli.arguments import format_help, parse_arguments
 from xrate.model.errors import XrateError
 
-_DEFAULT_PRESETS = {"xrate": "rev", "xgram": "rev", "xfold": "pfold", "xprot": "prot4"}
+_DEFAULT_PRESETS = {"xrate": "rev", "xgram": "rev", "xfold": "rna-structure", "xprot": "protein-structure"}
 _INTERRUPTED, _BROKEN_PIPE = 130, 141
 
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from xrate.infer.evidence import code_points
 from xrate.infer.inference import Inference
 from xrate.model.chain import Chain, HybridChain
 from xrate.model.grammar import Emission
+from xrate.model.text import code_points
 from xrate.phylo.topology import Topology
 
 _BATCH_NUMBERS = 1 << 22

@@ -9,16 +9,9 @@ from xrate.model.alignment import Alignment
 from xrate.model.errors import AlignmentError
 from xrate.model.grammar import UNLABELLED, Grammar
 from xrate.model.structure import CLOSERS, OPENERS, UNPAIRED, enclosing_pairs, nested_pairs
+from xrate.model.text import code_points
 from xrate.parse.spans import Spans
 from xrate.runtime.numbering import number_columns, number_distinct
-
-
-def code_points(text: str) -> np.ndarray:
-    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
-
-
-def from_code_points(points: np.ndarray) -> str:
-    return points.astype(np.uint32, copy=False).tobytes().decode("utf-32-le", "surrogatepass")
 
 
 def labels_used(grammar: Grammar, row: str) -> set[str]:

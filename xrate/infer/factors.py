@@ -118,13 +118,13 @@ class Factors:
     def _add_votes(self) -> None:
         """Votes of one shape share their sites, wherever they are placed."""
         machine, spans = self.model.machine, self.spans
-        shapes: dict[Layout, dict[tuple[int, int], list[tuple[int, str]]]] = {}
+        shapes: dict[tuple[Layout, float], dict[tuple[int, int], list[tuple[int, str]]]] = {}
         for state, (name, role) in enumerate(machine.states):
             for vote in machine.nonterminals[name].votes if name and role != "exit" else ():
                 layout, shift = _vote_shape(vote)
-                shapes.setdefault(layout, {}).setdefault(shift, []).append((state, vote.profile))
+                shapes.setdefault((layout, vote.exponent), {}).setdefault(shift, []).append((state, vote.profile))
         weights = row_weights(self.columns) if shapes else np.zeros(0)
-        for layout, placements in shapes.items():
+        for (layout, exponent), placements in shapes.items():
             cells = [
                 np.flatnonzero(self.allowed[[state for state, _ in voters]].any(axis=0))
                 for voters in placements.values()
@@ -140,7 +140,7 @@ class Factors:
             profiles = {profile: 0 for voters in placements.values() for _, profile in voters}
             profiles = {profile: k for k, profile in enumerate(profiles)}
             entries, done = self._new_part(0, [], np.zeros(len(sites) * len(profiles))), 0
-            self.other_parts.append(VotePart(tuple(profiles), Poll(sites, weights), entries))
+            self.other_parts.append(VotePart(tuple(profiles), Poll(sites, weights, exponent), entries))
             for each, voters in zip(cells, placements.values(), strict=True):
                 index = np.zeros(spans.count, np.int32)
                 index[each] = sites.site_of[done : (done := done + len(each))] * len(profiles)

@@ -6,11 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from xrate.infer.decoding import LabelPosteriors
-from xrate.infer.evidence import code_points, from_code_points
 from xrate.infer.model import Setting
 from xrate.infer.problem import Problem
 from xrate.model.alignment import Alignment
 from xrate.model.grammar import UNLABELLED, Annotation, Emission, Slot
+from xrate.model.text import code_points, from_code_points
 from xrate.parse.chart import Chart, Parse
 from xrate.parse.machine import State
 

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from xrate.infer.inference import Inference
-from xrate.parse.chart import Chart, Lookup
 
 _SHORTEST_KNOT = 3
 
@@ -31,9 +30,9 @@ def parsed_pairs(inference: Inference) -> list[tuple[int, int]]:
     return [pair for left, right in sides for pair in zip(left.tolist(), right.tolist(), strict=True)]
 
 
-def pair_posteriors(inference: Inference, threshold: float, chart: Chart | None = None) -> Pairs:
+def pair_posteriors(inference: Inference, threshold: float) -> Pairs:
     """Summed over the states that can make each pair, in order of columns."""
-    chart, width = chart or inference.counted, inference.alignment.width
+    chart, width = inference.counted, inference.alignment.width
     keys, amounts = [np.zeros(0, np.int64)], [np.zeros(0)]
     for state, emission in inference.model.emissions.items():
         if all(emission.widths):
@@ -46,39 +45,19 @@ def pair_posteriors(inference: Inference, threshold: float, chart: Chart | None 
     return Pairs(*np.divmod(distinct[sums > threshold], max(width, 1)), sums[sums > threshold])
 
 
-def _refolded(inference: Inference, taken: np.ndarray) -> Chart:
-    """The chart in which none of the `taken` columns can pair."""
-    problem, (first, factors, index) = inference.problem, inference.problem.factors.lookup
-    free, rows, reads = ~taken[problem.kept], [index], np.split(factors, first[1:-1])
-    row_of: dict[tuple[int, int], int] = {}
-    for state, emission in inference.model.emissions.items():
-        if all(emission.widths):
-            if emission.widths not in row_of:
-                row_of[emission.widths] = len(index) + len(row_of)
-                columns = problem.emitted_columns(emission, slice(None))
-                rows.append(np.all([free.take(each, mode="clip") for each in columns], axis=0)[None].astype(np.int32))
-            reads[state] = np.vstack([reads[state], [row_of[emission.widths], len(inference.table)]])
-    lookup = Lookup(np.cumsum([0, *map(len, reads)]), np.concatenate(reads), np.concatenate(rows))
-    chart = problem.chart(np.append(inference.table, [-np.inf, 0.0]), inference.setting.summed_edges, lookup=lookup)
-    chart.count()
-    return chart
-
-
 def pseudoknots(inference: Inference, nested: list[tuple[int, int]], threshold: float) -> list[Pairs]:
-    """Helices that cross the nested pairs, and are likely once those are out of the way.
+    """Helices that cross the nested pairs, and are likely when the other columns are folded alone.
 
     In the first parse the two compete, so a real knot's posterior is near zero there.
     """
     if not nested:
         return []
-    taken, (lefts, rights) = np.zeros(inference.alignment.width, bool), np.array(nested).T
-    taken[lefts] = taken[rights] = True
-    found = pair_posteriors(inference, max(threshold, 0.5), _refolded(inference, taken))
-    positions = (
-        np.searchsorted(inference.problem.kept, found.left),
-        np.searchsorted(inference.problem.kept, found.right),
-    )
-    breaks = np.flatnonzero((np.diff(positions[0]) != 1) | (np.diff(positions[1]) != -1)) + 1
+    lefts, rights = np.array(nested).T
+    rest = np.setdiff1d(inference.problem.kept, np.concatenate([lefts, rights]))
+    found = pair_posteriors(Inference(inference.setting, inference.alignment.with_columns(rest)), max(threshold, 0.5))
+    found = Pairs(rest[found.left], rest[found.right], found.posteriors)
+    places = np.searchsorted(inference.problem.kept, found.left), np.searchsorted(inference.problem.kept, found.right)
+    breaks = np.flatnonzero((np.diff(places[0]) != 1) | (np.diff(places[1]) != -1)) + 1
     helices = [Pairs(*parts) for parts in zip(*(np.split(part, breaks) for part in found), strict=True)]
 
     def crosses(left: int, right: int) -> bool:

@@ -4,10 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from xrate.infer.evidence import code_points, from_code_points, is_structure, labels_used
+from xrate.infer.evidence import is_structure, labels_used
 from xrate.model.alignment import Alignment
 from xrate.model.grammar import Grammar
 from xrate.model.structure import UNPAIRED, nested_pairs
+from xrate.model.text import code_points, from_code_points
 
 
 def without_gappy_columns(grammar: Grammar, alignment: Alignment) -> tuple[Alignment, np.ndarray]:
@@ -30,5 +31,4 @@ def without_gappy_columns(grammar: Grammar, alignment: Alignment) -> tuple[Align
             if keep[left] != keep[right]:
                 marks[[left, right]] = ord(UNPAIRED)
         gc[tag] = from_code_points(marks[kept])
-    rows = {name: from_code_points(code_points(row)[kept]) for name, row in alignment.rows.items()}
-    return replace(alignment, rows=rows, gc=gc, gr={}), kept
+    return replace(alignment.with_columns(kept), gc=gc), kept

@@ -13,6 +13,7 @@ from xrate.model.grammar import GAP_IN_WORD, Decoding, Vote
 
 CLAUSES = ("profile", "residue-error", "emission-power", "skip-gappy-columns", "discriminative", "posterior-decoding")
 MAX_WORDS = 1 << 20
+MAX_BENT_WIDTH = 2  # with an exponent, every site keeps a share for every word
 MAX_OFFSET = 10_000
 
 Profiles = Mapping[str, Mapping[str, Expression]]
@@ -44,7 +45,7 @@ def read_profiles(grammar: Clauses, alphabet: Alphabet, expressions: ExpressionR
 
 
 def read_vote(form: Form, profiles: Profiles, warn: Warn) -> Vote:
-    clauses = Clauses(form, ("profile", "left", "right"), warn)
+    clauses = Clauses(form, ("profile", "left", "right", "exponent"), warn)
     name, sides = (
         clauses.atom("profile"),
         [clauses.atoms(side) if side in clauses else [] for side in ("left", "right")],
@@ -57,7 +58,10 @@ def read_vote(form: Form, profiles: Profiles, warn: Warn) -> Vote:
     )
     if len(places) != width or not whole:
         raise GrammarError(f"a vote of {name} needs {width} whole numbers in (left ...) and (right ...)", form.origin)
-    return Vote(name, tuple(map(int, sides[0])), tuple(map(int, sides[1])))
+    exponent = clauses.number("exponent") if "exponent" in clauses else 1.0
+    if not exponent or (exponent != 1 and width > MAX_BENT_WIDTH):
+        raise GrammarError(f"an exponent must be positive, on words of at most {MAX_BENT_WIDTH} letters", form.origin)
+    return Vote(name, tuple(map(int, sides[0])), tuple(map(int, sides[1])), exponent)
 
 
 def read_settings(grammar: Clauses, expressions: ExpressionReader, warn: Warn) -> dict[str, Any]:

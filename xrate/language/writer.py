@@ -20,6 +20,7 @@ from xrate.model.grammar import (
     ParameterGroup,
     Slot,
     Track,
+    Vote,
 )
 
 
@@ -126,22 +127,21 @@ def _feature(feature: Feature) -> tuple:
     return ("gff", *((name, getattr(feature, name)) for name in names), *group)
 
 
+def _vote(vote: Vote) -> str:
+    clauses = [(side, *map(str, places)) for side, places in (("left", vote.left), ("right", vote.right)) if places]
+    if vote.exponent != 1:
+        clauses.append(("exponent", format_number(vote.exponent)))
+    return format_item(("vote", ("profile", vote.profile), *clauses))
+
+
 def _declaration(nonterminal: Nonterminal) -> str:
     clauses: list = [("name", nonterminal.name), *((tag,) for tag in sorted(nonterminal.tags))]
     if nonterminal.min_length:
         clauses.append(("minlen", str(nonterminal.min_length)))
     if nonterminal.max_length is not None:
         clauses.append(("maxlen", str(nonterminal.max_length)))
-    votes = [
-        (
-            "vote",
-            ("profile", name),
-            *((side, *map(str, places)) for side, places in (("left", left), ("right", right)) if places),
-        )
-        for name, left, right in nonterminal.votes
-    ]
     declaration = format_item(("nonterm", *clauses, *map(_feature, nonterminal.features)))
-    return "\n  ".join([" " + declaration[:-1], *map(format_item, votes)]) + ")"
+    return "\n  ".join([" " + declaration[:-1], *map(_vote, nonterminal.votes)]) + ")"
 
 
 def _spell(slots: Iterable[Slot], context_only: bool = False) -> list[str]:

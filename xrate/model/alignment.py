@@ -8,6 +8,7 @@ import numpy as np
 
 from xrate.model.alphabet import DEFAULT_GAPS, Alphabet
 from xrate.model.errors import NOWHERE, AlignmentError, Origin
+from xrate.model.text import code_points, from_code_points
 from xrate.model.tree import Tree
 
 _UNKNOWN = 255
@@ -42,6 +43,11 @@ class Alignment:
 
     def with_tree(self, tree: Tree) -> "Alignment":
         return replace(self, tree=tree, newick=())
+
+    def with_columns(self, columns: np.ndarray) -> "Alignment":
+        """Just these columns of the rows, with no per-column markup."""
+        rows = {name: from_code_points(code_points(row)[columns]) for name, row in self.rows.items()}
+        return replace(self, rows=rows, gc={}, gr={})
 
     def origin_of(self, name: str, column: int) -> Origin:
         line = next((line for line, end in self.row_lines.get(name, ()) if column < end), self.origin.line)

@@ -81,11 +81,15 @@ class Feature:
 
 
 class Vote(NamedTuple):
-    """A profile read at columns counted inwards from a span's ends: 0 is its first or last, -1 is just outside."""
+    """A profile read at columns counted inwards from a span's ends: 0 is its first or last, -1 is just outside.
+
+    Each word's weight is raised to the share of rows that show it, itself raised to `exponent`.
+    """
 
     profile: str
     left: tuple[int, ...]
     right: tuple[int, ...]
+    exponent: float = 1.0
 
 
 class Decoding(NamedTuple):

@@ -12,9 +12,23 @@ from xrate.parse.chart import Chart, Parse
 from xrate.parse.machine import END, FIRST_EDGE, FIRST_HALF, LAST_EDGE, LEAST, LEFT, MOST, RIGHT, SECOND_HALF
 from xrate.parse.spans import ANY_PLACE
 from xrate.runtime.jit import kernel, step
-from xrate.runtime.simd import WIDTH, any_above, exp, fetch, load, log, maximum, splat, store, total, where_above
+from xrate.runtime.simd import (
+    WIDTH,
+    Lanes,
+    any_above,
+    exp,
+    fetch,
+    gather,
+    load,
+    log,
+    maximum,
+    splat,
+    store,
+    total,
+    where_above,
+)
 
-_NEGLIGIBLE = 1e-20
+_NEGLIGIBLE = 1e-15
 _LOG_NEGLIGIBLE = -36.0
 _LANE_NUMBERS = np.arange(WIDTH, dtype=float)
 
@@ -78,21 +92,20 @@ def _list_terms(
 
 
 @step
-def _term(values: Array, weights: Array, terms: Array, k: int, lane: int):  # type: ignore[no-untyped-def]
+def _term(values: Array, weights: Array, terms: Array, k: int, lane: int) -> Lanes:
     first, second = load(values, fetch(terms, (k, 0)) + lane), load(values, fetch(terms, (k, 1)) + lane)
     return first + second + fetch(weights, fetch(terms, (k, 2)) + 1)
 
 
 @step
-def _gather_scores(
-    first: Array, factors: Array, index: Array, table: Array, state: int, cell: int, count: int, scores: Array
-) -> None:
-    for lane in range(0, count, WIDTH):
-        store(scores, lane, where_above(float(count - lane), load(_LANE_NUMBERS, 0), 0.0, -np.inf))
-    for k in range(first[state], first[state + 1]):
-        row, offset = factors[k, 0], factors[k, 1]
-        for lane in range(count):
-            scores[lane] += fetch(table, offset + fetch(index, (row, cell + lane)))
+def _scores(first: Array, factors: Array, index: Array, table: Array, state: int, cell: int, count: int) -> Lanes:
+    """A state's own log weight at `count` cells, and -inf in any lanes after those."""
+    scores = where_above(float(count), load(_LANE_NUMBERS, 0), 0.0, -np.inf)
+    for k in range(fetch(first, state), fetch(first, state + 1)):
+        scores = scores + gather(table, fetch(factors, (k, 1)), index, (fetch(factors, (k, 0)), cell), count)
+        if not any_above(scores, -np.inf):
+            break
+    return scores
 
 
 @kernel
@@ -110,7 +123,6 @@ def _fill(
     factors: Array,
     index: Array,
     table: Array,
-    scores: Array,
 ) -> None:
     for half_length in range(2 * (len(first_cell) - 1)):
         length = half_length // 2
@@ -120,9 +132,8 @@ def _fill(
             if not states[state, LEAST] <= length <= states[state, MOST]:
                 continue
             listed = _list_terms(states, targets, homes, first_cell, band, state, start, length, terms)
-            _gather_scores(first, factors, index, table, state, cell, count, scores)
             for lane in range(0, count, WIDTH):
-                score, top = load(scores, lane), splat(-np.inf)
+                score, top = _scores(first, factors, index, table, state, cell + lane, count - lane), splat(-np.inf)
                 if any_above(score, -np.inf):
                     for k in range(listed):
                         top = maximum(_term(values, weights, terms, k, lane), top)
@@ -150,7 +161,6 @@ def _spread(
     factors: Array,
     index: Array,
     table: Array,
-    scores: Array,
     posteriors: Array,
     edge_counts: Array,
     table_counts: Array,
@@ -164,13 +174,12 @@ def _spread(
             if not states[state, LEAST] <= length <= states[state, MOST]:
                 continue
             listed = _list_terms(states, targets, homes, first_cell, band, state, start, length, terms)
-            _gather_scores(first, factors, index, table, state, cell, count, scores)
             here, splits = homes[state] + cell, states[state, FIRST_HALF] >= 0
             for lane in range(0, count, WIDTH):
-                score = load(scores, lane)
-                posterior = where_above(score, -np.inf, load(posteriors, here + lane), 0.0)
+                posterior = where_above(float(count - lane), load(_LANE_NUMBERS, 0), load(posteriors, here + lane), 0.0)
                 if not any_above(posterior, _NEGLIGIBLE):
                     continue
+                score = _scores(first, factors, index, table, state, cell + lane, count - lane)
                 shift = where_above(posterior, _NEGLIGIBLE, score - load(values, here + lane) + log(posterior), -np.inf)
                 for k in range(listed):
                     log_flow = _term(values, weights, terms, k, lane) + shift
@@ -181,10 +190,11 @@ def _spread(
                             store(posteriors, other, load(posteriors, other) + flow)
                         else:
                             edge_counts[terms[k, 2]] += total(flow)
-            for k in range(first[state], first[state + 1]):
-                row, offset = factors[k, 0], factors[k, 1]
-                for lane in range(count):
-                    table_counts[np.uint64(offset + fetch(index, (row, cell + lane)))] += fetch(posteriors, here + lane)
+                for k in range(fetch(first, state), fetch(first, state + 1)):
+                    row, offset = fetch(factors, (k, 0)), fetch(factors, (k, 1))
+                    for at in range(lane, min(lane + WIDTH, count)):
+                        entry = np.uint64(offset + fetch(index, (row, cell + at)))
+                        table_counts[entry] += fetch(posteriors, here + at)
 
 
 @kernel
@@ -259,7 +269,7 @@ class ScfgChart(Chart):
             self._values,
             terms,
         )
-        self._scores = *self.lookup, self.table, np.empty(spans.columns + 1 + WIDTH)
+        self._scores = *self.lookup, self.table
         _fill(*self._chart, self.summed, *self._scores)
         fits = spans.lower[machine.start] < spans.count == spans.upper[machine.start]
         self._whole = self._homes[machine.start] + spans.count - 1

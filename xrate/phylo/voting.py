@@ -55,16 +55,22 @@ class Poll:
     An ambiguity code splits its row's vote, and a word with missing data in it gets none.
     """
 
-    def __init__(self, sites: Sites, weights: Array) -> None:
+    def __init__(self, sites: Sites, weights: Array, exponent: float) -> None:
         alphabet = sites.alphabet
         letters = np.zeros((alphabet.gap + 1, len(alphabet.tokens) + 1))
         letters[: alphabet.missing, :-1], letters[alphabet.gap, -1] = alphabet.weights[: alphabet.missing], 1.0
         self.left, self.right = (word_weights(letters, symbols[:, ::-1]) for symbols in sites.side_symbols)
         self.rows = sites.left_codes, sites.right_codes, sites.radix, sites.left, sites.right, weights
         self.size = len(sites)
+        self.shares: Array | None = None
+        if exponent != 1:
+            self.shares = self.averages(np.eye(self.left.shape[1] * self.right.shape[1]))
+            self.shares **= exponent
 
     def averages(self, scores: Array) -> Array:
         """From [word, profile] to [site, profile]."""
+        if self.shares is not None:
+            return self.shares @ scores
         by_code = self.right @ (self.left @ scores.reshape(self.left.shape[1], -1)).reshape(
             len(self.left), self.right.shape[1], -1
         )
@@ -74,6 +80,8 @@ class Poll:
 
     def word_counts(self, uses: Array) -> Array:
         """From [site, profile] to [word, profile]."""
+        if self.shares is not None:
+            return self.shares.T @ uses
         by_code = np.zeros((len(self.left) * len(self.right), uses.shape[1]))
         _poll(*self.rows, by_code, uses, True)
         by_left = self.right.T @ by_code.reshape(len(self.left), len(self.right), -1)

@@ -21,6 +21,7 @@ _DOUBLE, _INT, _LANE = ir.DoubleType(), ir.IntType(64), ir.IntType(32)
 _VECTOR, _BITS, _QUAD = ir.VectorType(_DOUBLE, WIDTH), ir.VectorType(_INT, WIDTH), ir.VectorType(_DOUBLE, 4)
 _FUSE = ("contract",)
 
+Lanes = Any  # for annotations in kernels
 Builder = Any
 Value = Any
 
@@ -86,6 +87,22 @@ def store(_: Any, array: Any, index: Any, value: Any) -> Any:
         builder.store(args[2], builder.bitcast(pointer, _VECTOR.as_pointer()), align=8)
 
     return types.void(array, index, _LANES), emit
+
+
+@intrinsic
+def gather(_: Any, array: Any, index: Any, offsets: Any, first: Any, count: Any) -> Any:
+    """Lane s is the element `offsets[first + s]` places after `array[index]`. Lanes from `count` on repeat lane 0."""
+
+    def emit(context: Any, builder: Builder, signature: Any, args: Any) -> Value:
+        base, result = _pointer(context, builder, signature.args, args), _constant(0.0)
+        places = _pointer(context, builder, signature.args[2:], args[2:])
+        for lane in map(_INT, range(WIDTH)):
+            live = builder.select(builder.icmp_signed("<", lane, args[4]), lane, _INT(0))
+            element = builder.load(builder.gep(base, [builder.load(builder.gep(places, [live]))]))
+            result = builder.insert_element(result, element, lane)
+        return result
+
+    return _LANES(array, index, offsets, first, types.int64), emit
 
 
 def _row_pointers(context: Any, builder: Builder, signature: Any, args: Any) -> list[Value]:

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from xrate.infer.ancestors import Ancestors, NodeStates
-from xrate.infer.evidence import code_points, from_code_points
 from xrate.infer.inference import Inference
 from xrate.model.grammar import UNLABELLED
+from xrate.model.text import code_points, from_code_points
 
 SEQUENCE_TAG, POSTERIOR_TAG = "ancrec_CYK_MAP", "ancrec_CYK_MAP_PP"
 _TENTHS = code_points("0123456789+")

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from xrate.infer.evidence import code_points, from_code_points
 from xrate.infer.lineages import choose_components
 from xrate.infer.model import Model, layout_of
 from xrate.language.writer import format_chain_counts
@@ -14,6 +13,7 @@ from xrate.model.chain import HybridChain
 from xrate.model.counts import ChainCounts
 from xrate.model.errors import GrammarError, TreeError
 from xrate.model.grammar import UNLABELLED, Grammar
+from xrate.model.text import code_points, from_code_points
 from xrate.parse.sampling import Derivation, ParseSampler
 from xrate.phylo import histories
 from xrate.phylo.gap_model import draw_presence

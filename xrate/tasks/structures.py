@@ -4,11 +4,11 @@ from string import ascii_uppercase
 
 import numpy as np
 
-from xrate.infer.evidence import from_code_points
 from xrate.infer.inference import Inference
 from xrate.infer.pairs import parsed_pairs, pseudoknots
 from xrate.model.grammar import UNLABELLED, Decoding
 from xrate.model.structure import CLOSERS, OPENERS, wuss
+from xrate.model.text import from_code_points
 
 
 def tenths(probabilities: np.ndarray) -> str:
@@ -34,11 +34,10 @@ def decoded_rows(inference: Inference, decoding: Decoding) -> dict[str, str]:
             UNLABELLED if np.isnan(sure) else mark
             for mark, sure in zip(wuss(pairs, alignment.width), confidence, strict=True)
         ]
-        # A given structure holds in the second parse too, where its own pairs are forbidden. So it gets no new knots.
-        knots = (
-            pseudoknots(inference, pairs, decoding.knots) if decoding.knots < 1 and set(given) == {UNLABELLED} else []
-        )
-        for letter, helix in zip(ascii_uppercase, knots, strict=False):
+        knots = pseudoknots(inference, pairs, decoding.knots) if decoding.knots < 1 else []
+        knots = [helix for helix in knots if all(given[column] == UNLABELLED for column in (*helix.left, *helix.right))]
+        letters = [letter for letter in ascii_uppercase if letter not in given.upper()]
+        for letter, helix in zip(letters, knots, strict=False):
             for left, right, posterior in zip(*helix, strict=True):
                 marks[left], marks[right] = letter, letter.lower()
                 confidence[[left, right]] = posterior

@@ -1,0 +1,76 @@
+#!/usr/bin/env python3
+"""Accuracy and calibration of the structure presets on the held-out test sets.
+
+usage: accuracy.py DATA [GRAMMAR:TAG...]
+
+DATA holds rna/ and protein/, each with test.stk and score.py. Further RNA grammars may be named with their rows.
+"""
+
+import contextlib
+import re
+import sys
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+from harness import timed
+
+from xrate.formats.stockholm import parse_stockholm, read_stockholm
+
+KINDS = {"rna": ("xfold", "SS_cons", "SS_conf"), "protein": ("xprot", "DSSP", "DSSP_conf")}
+RUNS = [
+    ("rna", "SS_cons", []),
+    *(("rna", "SS_cons", ["--gamma", gamma]) for gamma in ("0.5", "2")),
+    ("rna", "SS_cons", ["--pseudoknots", "1"]),
+    ("rna", "PFOLD", ["-p", "pfold"]),
+    ("rna", "PFOLD", ["-p", "pfold", "--decode", "posterior"]),
+    ("protein", "DSSP", []),
+    *(("protein", "DSSP", ["-p", preset, "-e", "nullprot"]) for preset in ("prot3", "prot4")),
+]
+
+
+def partners(structure):
+    """For each column, the one that it pairs with, or -1."""
+    found, stacks = [-1] * len(structure), {}
+    for column, mark in enumerate(structure):
+        if mark in "<([{" or mark.isupper():
+            stacks.setdefault(mark, []).append(column)
+        elif mark in ">)]}" or mark.islower():
+            other = stacks[dict(zip(">)]}", "<([{", strict=True)).get(mark, mark.upper())].pop()
+            found[column], found[other] = other, column
+    return found
+
+
+def calibration(kind, reference, output):
+    (_, tag, confidence), meaning = KINDS[kind], partners if kind == "rna" else list
+    calls, right = Counter(), Counter()
+    for truth, guess in zip(read_stockholm([str(reference)]), parse_stockholm(output.split("\n")), strict=True):
+        for digit, true, called in zip(
+            guess.gc[confidence], meaning(truth.gc[tag]), meaning(guess.gc[tag]), strict=True
+        ):
+            calls[digit] += 1
+            right[digit] += true == called
+    return ", ".join(
+        f"{digit}: {right[digit] / calls[digit]:.2f} of {calls[digit]}" for digit in "3456789" if calls[digit]
+    )
+
+
+def main(data, extra):
+    for kind, tag, options in RUNS + [("rna", tag, ["-g", path, "-e", "nullrna"]) for path, tag in extra]:
+        (program, true_tag, _), reference = KINDS[kind], data / kind / "test.stk"
+        Path("blind.stk").write_text(re.sub(rf"#=GC {true_tag}.*\n", "", reference.read_text()))
+        run = timed(program, "blind.stk", *options, "--threads", 1)
+        Path("predicted.stk").write_text(run.output)
+        scores = timed("python", data / kind / "score.py", reference, "predicted.stk", "--tag", tag).output.splitlines()
+        print(f"{' '.join([program, *options])}: {', '.join(scores[-3 - (kind == 'protein') :])}, {run.seconds:.1f} s")
+        if not options:
+            print("  right at each confidence:", calibration(kind, reference, run.output))
+
+
+if __name__ == "__main__":
+    if len(sys.argv) < 2:
+        sys.exit(__doc__)
+    grammars = [(str(Path(word.rpartition(":")[0]).resolve()), word.rpartition(":")[2]) for word in sys.argv[2:]]
+    folder = Path(sys.argv[1]).resolve()
+    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+        main(folder, grammars)

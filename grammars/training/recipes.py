@@ -1,0 +1,110 @@
+"""How each trained preset is made. A recipe takes alignments with trees and option values, and returns a grammar."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from scipy.optimize import minimize
+
+from xrate.language.context import MacroContext
+from xrate.language.reader import GrammarFile
+from xrate.learn.branch_lengths import LengthLimits
+from xrate.learn.priors import Pseudocounts
+from xrate.learn.training import TrainingOptions
+from xrate.model.grammar import GapModel
+from xrate.model.structure import nested_pairs
+from xrate.tasks.annotate import Outputs, annotate
+from xrate.tasks.train import train
+from xrate.tasks.trees import TreeOptions, estimate_trees
+
+HERE = Path(__file__).resolve().parent
+# No change that the training set happens to lack should be impossible.
+OPTIONS = TrainingOptions(pseudocounts=Pseudocounts(initial=1.0, mutate=0.1, time=0.1))
+
+
+def untrained(name, settings):
+    return GrammarFile.open(str(HERE / f"{name}.eg")).grammars(MacroContext(settings=settings))[0]
+
+
+def trained(name):
+    return GrammarFile.open(str(HERE.parent / f"{name}.eg")).grammars()[0]
+
+
+def with_new_trees(alignments, grammar):
+    bare = [replace(each, tree=None) for each in alignments]
+    return estimate_trees(bare, lambda _: grammar, TreeOptions(refit=True))
+
+
+def null_model(name, alignments, settings):
+    """Trees and rates are estimated twice, so that the last topologies come from a trained chain."""
+    grammar, joint = untrained(name, settings), replace(OPTIONS, branch_limits=LengthLimits(), min_gain=1e-7)
+    for _ in range(2):
+        grammar = train(grammar, with_new_trees(alignments, grammar), joint).grammar
+    return grammar
+
+
+def supervised(name, alignments, settings):
+    return train(untrained(name, settings), alignments, OPTIONS).grammar
+
+
+def as_pfold_row(alignment, strict_gaps=False):
+    """Every column gets a label. The grammar has no pseudoknots, and no loop of under two columns."""
+    marks, gaps = ["_"] * alignment.width, alignment.gaps
+    for left, right in nested_pairs(alignment.gc["SS_cons"]):
+        halved = any((row[left] in gaps) != (row[right] in gaps) for row in alignment.rows.values())
+        if right - left > 2 and not (strict_gaps and halved):
+            marks[left], marks[right] = "<", ">"
+    return replace(alignment, gc={"PFOLD": "".join(marks)})
+
+
+def pfold(name, alignments, settings):
+    return supervised(name, list(map(as_pfold_row, alignments)), settings)
+
+
+def with_gap_model(grammar, name, model):
+    nonterminals = [
+        replace(each, emission=each.emission and replace(each.emission, gap_model=model))
+        for each in grammar.nonterminals
+    ]
+    return replace(grammar, name=name, nonterminals=tuple(nonterminals))
+
+
+def inullrna(name, alignments, settings):
+    """Training leaves a gap model's numbers alone, so search for them directly."""
+    plain = trained("nullrna")
+
+    def build(point):
+        extend = 1 / (1 + np.exp(-point[0]))
+        return with_gap_model(plain, name, GapModel(extend, 1 - extend, *np.exp(point[1:])))
+
+    def cost(point):
+        results = annotate([build(point)], alignments[::3], Outputs(annotation=False, summed_score=True))
+        return -sum(result.findings[0].summed_score for result in results)
+
+    return build(minimize(cost, [0.0, -3.0, -3.0], method="Nelder-Mead", options={"fatol": 1.0, "xatol": 0.05}).x)
+
+
+def ifold(name, alignments, settings):
+    grammar = with_gap_model(untrained("pfold", settings), name, trained("inullrna").nonterminals[0].emission.gap_model)
+    return train(grammar, [as_pfold_row(each, strict_gaps=True) for each in alignments], OPTIONS).grammar
+
+
+def with_chains_of(grammar, *sources):
+    by_terminals = {chain.terminals: chain for source in sources for chain in source.chains}
+    return replace(grammar, chains=tuple(by_terminals[chain.terminals] for chain in grammar.chains))
+
+
+def rna_structure(name, alignments, settings):
+    """The chains are fitted by likelihood; then everything else is fitted to predict the structures."""
+    chains = train(untrained("rna-chains", settings), alignments, replace(OPTIONS, max_rounds=25)).grammar
+    grammar = with_chains_of(untrained(name, settings), chains, trained("nullrna"))
+    return train(grammar, alignments, TrainingOptions(max_rounds=60)).grammar
+
+
+def protein_structure(name, alignments, settings):
+    """The second stage starts from the first stage's chains and rules."""
+    first = train(untrained(name, settings), alignments, replace(OPTIONS, max_rounds=10)).grammar
+    second = with_chains_of(untrained(name, settings | {"stage": "2"}), first, trained("nullprot"))
+    pairs = zip(second.nonterminals, first.nonterminals, strict=True)
+    second = replace(second, nonterminals=tuple(replace(new, rules=old.rules) for new, old in pairs))
+    return train(second, alignments, TrainingOptions(max_rounds=40)).grammar
