@@ -48,25 +48,27 @@ class LabelPosteriors:
                 else self.by_column[label].take(columns, mode="clip")
             )
 
+    def _gains(self, state: int, gamma: float) -> np.ndarray:
+        """A pair pays if its posterior is above 1 / (gamma + 1). With no pairs in the grammar, a column gains its
+        label's posterior, times gamma unless that label is the alignment's commonest."""
+        posteriors, gains = self.at(state, slice(None)), np.zeros(self.problem.spans.count)
+        if self.by_cell:
+            is_pair = all(self.problem.model.emissions[state].widths)
+            return sum((((gamma + 1) * each - 1) / 2 for each in posteriors if is_pair), gains)
+        commonest = max(self.by_column, key=lambda label: self.by_column[label].sum())
+        factors = (1.0 if label == commonest else gamma for label in self.words[state])
+        return sum((each * factor for each, factor in zip(posteriors, factors, strict=True)), gains)
+
     def best_parse(self, table: np.ndarray, edge_weights: np.ndarray, gamma: float) -> Parse:
-        """Among the parses that `table` and `edge_weights` allow. A pair's columns count `gamma` times each; in a
-        grammar with no pairs, so do all columns but those with the commonest label."""
+        """Among the parses that `table` and `edge_weights` allow."""
         problem, spans = self.problem, self.problem.spans
-        commonest = max(self.by_column, key=lambda label: self.by_column[label].sum(), default=None)
         first, factors, index = problem.factors.lookup
         pieces, reads = [np.where(table > -np.inf, 0.0, -np.inf)], np.split(factors, first[1:-1])
         offsets: dict[tuple, int] = {}
         for state, emission in problem.model.emissions.items():
             if (key := (emission.widths, self.words[state])) not in offsets:
                 offsets[key] = sum(map(len, pieces))
-                counts_more = [
-                    all(emission.widths) if self.by_cell else label != commonest for label in self.words[state]
-                ]
-                gains = (
-                    posterior * (gamma if more else 1.0)
-                    for posterior, more in zip(self.at(state, slice(None)), counts_more, strict=True)
-                )
-                pieces.append(sum(gains, np.zeros(spans.count)))
+                pieces.append(self._gains(state, gamma))
             reads[state] = np.vstack([reads[state], [len(index), offsets[key]]])
         index = np.vstack([index, np.arange(spans.count, dtype=np.int32)])
         lookup = Lookup(np.cumsum([0, *map(len, reads)]), np.concatenate(reads), index)
