@@ -32,9 +32,7 @@ def main():
     for seed in range(TREES):
         tree = random_tree(LEAVES, seed, mean_length=0.15)
         write_stockholm(f"{seed}.stk", simulate(truth, tree, 3 * CODONS, seed, FAMILIES_PER_TREE), tree)
-    print(
-        f"{TREES * FAMILIES_PER_TREE} families of {LEAVES} rows and {CODONS} codons: {time.perf_counter() - began:.0f} s"
-    )
+    print(f"{TREES * FAMILIES_PER_TREE} families, {LEAVES} rows x {CODONS} codons: {time.perf_counter() - began:.0f} s")
     true_rates, fits = rates(truth), []
     for preset in ("ecm-single", "ecm"):
         timing, found = fit(*Path().glob("[0-9]*.stk"), "-p", preset, "-noa", repeats=1)

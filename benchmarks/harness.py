@@ -1,17 +1,21 @@
 """Seeded inputs, and whole commands timed side by side."""
 
 import json
-import os
 import re
 import subprocess
 import sys
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 SCRIPTS = Path(sys.executable).parent
+# A child's peak memory includes its parent's at the fork, so a small process stands between.
+_MEASURE = """import os, sys, time
+began = time.perf_counter()
+_, status, usage = os.wait4(os.spawnvp(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0)
+open("usage.txt", "w").write(f"{time.perf_counter() - began} {usage.ru_maxrss}")
+sys.exit(status != 0)"""
 
 
 @dataclass
@@ -40,16 +44,13 @@ def timed(*command, repeats=1):
     best = None
     for _ in range(repeats):
         with open("stdout.txt", "w") as out, open("stderr.txt", "w") as err:
-            began = time.perf_counter()
-            child = subprocess.Popen(
-                [program, *map(str, command[1:])], stdin=subprocess.DEVNULL, stdout=out, stderr=err
-            )
-            _, status, usage = os.wait4(child.pid, 0)
-            seconds = time.perf_counter() - began
+            words = [sys.executable, "-S", "-c", _MEASURE, program, *map(str, command[1:])]
+            status = subprocess.run(words, stdin=subprocess.DEVNULL, stdout=out, stderr=err, check=False).returncode
         if status:
             raise RuntimeError(f"{command} failed: {Path('stderr.txt').read_text()[-500:]}")
+        seconds, kilobytes = map(float, Path("usage.txt").read_text().split())
         if best is None or seconds < best.seconds:
-            best = Timing(seconds, usage.ru_maxrss / 1024, Path("stdout.txt").read_text())
+            best = Timing(seconds, kilobytes / 1024, Path("stdout.txt").read_text())
     return best
 
 
@@ -59,15 +60,15 @@ def fit(*arguments, repeats=2):
     return timing, json.loads(Path("fit.json").read_text())
 
 
-def random_tree(leaves, seed, mean_length=0.08):
-    """Unrooted, with unnamed inner nodes."""
+def random_tree(leaves, seed, mean_length=0.08, rooted=False):
+    """Its inner nodes have no names."""
     rng = np.random.default_rng(seed)
     parts = [f"t{leaf}" for leaf in range(leaves)]
 
     def take():
         return f"{parts.pop(rng.integers(len(parts)))}:{rng.gamma(2, mean_length / 2):.5f}"
 
-    while len(parts) > 3:
+    while len(parts) > 3 - rooted:
         parts.append(f"({take()},{take()})")
     return f"({','.join([take() for _ in range(len(parts))])});"
 
@@ -104,3 +105,21 @@ def write_stockholm(path, alignments, tree=None):
 
 def write_fasta(path, rows):
     Path(path).write_text("".join(f">{name}\n{row.upper()}\n" for name, row in rows.items()))
+
+
+def phast_model(tree):
+    """Write the neutral chain of the preset `conserved` as neutral.mod, and return phastCons's matching options."""
+    shares = np.array([0.29, 0.21, 0.21, 0.29])
+    rates = shares * np.array([[0, 1, 4, 1], [1, 0, 1, 4], [4, 1, 0, 1], [1, 4, 1, 0]]) / (0.5 + 4 * 0.42 * 0.58)
+    matrix = "".join(" ".join(f"{rate:.10f}" for rate in row) + "\n" for row in rates - np.diag(rates.sum(axis=1)))
+    header = f"ALPHABET: A C G T\nORDER: 0\nSUBST_MOD: REV\nBACKGROUND: {' '.join(map(str, shares))}\nRATE_MAT:\n"
+    Path("neutral.mod").write_text(f"{header}{matrix}TREE: {tree.strip()}\n")
+    return "--rho", 0.3, "--target-coverage", 0.3, "--expected-length", 45
+
+
+def read_wiggle(text):
+    """The values of one fixedStep track, by position."""
+    blocks = re.findall(r"start=(\d+).*\n([^f]*)", text)
+    return {
+        position: float(value) for start, lines in blocks for position, value in enumerate(lines.split(), int(start))
+    }

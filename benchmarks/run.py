@@ -3,7 +3,7 @@
 
 usage: run.py [--data FOLDER] [--seed N] [JOB...]
 
-Peers: Debian's iqtree, paml and quicktree, and PyPI's ViennaRNA. FOLDER holds the rna/ and codon/ data sets.
+Peers: Debian's iqtree, paml, phast and quicktree, and PyPI's ViennaRNA. FOLDER holds the rna/ and codon/ data sets.
 A job whose peer or data is absent is skipped.
 """
 
@@ -22,7 +22,9 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 from harness import (
     Result,
     fit,
+    phast_model,
     random_tree,
+    read_wiggle,
     simulate,
     timed,
     with_values,
@@ -83,7 +85,7 @@ def rna(options):
         return timed("python", scorer, reference, "predicted.stk", "--tag", tag).output.split()[-1]
 
     peer = timed("python", HERE / "alifold.py", "blind.stk")
-    for preset, tag in (("pfold", "PFOLD"),):
+    for preset, tag in (("pfold", "PFOLD"), ("rna-structure", "SS_cons")):
         ours = timed("xfold", "blind.stk", "-p", preset, "--threads", 1, repeats=2)
         note = f"F1 {accuracy(ours, tag)} against {accuracy(peer, 'SS_cons')}"
         yield Result(
@@ -208,6 +210,31 @@ def neighbor_joining(options):
     )
 
 
+def conservation(options):
+    phastcons, tree = need(shutil.which("phastCons"), "phast"), random_tree(20, options.seed, rooted=True)
+    (rows,) = simulate("conserved", tree, 2_000_000, options.seed)
+    write_stockholm("in.stk", [rows], tree)
+    write_fasta("in.fa", rows)
+    ours = timed("xrate", "in.stk", "-p", "conserved", "-wig", "out.wig", "--bed", "out.bed", repeats=2)
+    peer = timed(phastcons, *phast_model(tree), "--most-conserved", "peer.bed", "in.fa", "neutral.mod")
+    theirs, mine = read_wiggle(peer.output), read_wiggle(Path("out.wig").read_text())
+    worst = max(abs(value - mine[place]) for place, value in theirs.items())
+    note = f"posteriors within {worst:.4f}; {ours.megabytes:.0f} MB"
+    yield Result("conservation track and best path, 20 x 2,000,000", ours.seconds, "phastCons", peer.seconds, note)
+
+
+def maf_scaling(options):
+    (rows,) = simulate("conserved", random_tree(8, options.seed, rooted=True), 1_000_000, options.seed)
+    for millions in (5, 50):
+        with open("in.maf", "w") as file:
+            for start in range(0, millions * 10**6, 500):
+                part = slice(start % 10**6, start % 10**6 + 500)
+                lines = (f"s {name}.chr1 {start} 500 + 99999999 {row[part]}\n" for name, row in rows.items())
+                file.write("a score=0\n" + "".join(lines) + "\n")
+        run = timed("xrate", "in.maf", "--newick", "true.nwk", "-p", "conserved", "-wig", "out.wig", "--bed", "out.bed")
+        yield Result(f"`conserved` on a MAF of 8 x {millions} million", run.seconds, note=f"{run.megabytes:.0f} MB")
+
+
 def loading(options):
     from xrate.language.reader import GrammarFile
 
@@ -218,7 +245,21 @@ def loading(options):
         yield Result(f"load the original's `{name}`", time.perf_counter() - began)
 
 
-JOBS = [start_up, loading, rna, em_round, gtr, protein, m0, site_models, codon_matrix, families, neighbor_joining]
+JOBS = [
+    start_up,
+    loading,
+    rna,
+    em_round,
+    gtr,
+    protein,
+    m0,
+    site_models,
+    codon_matrix,
+    families,
+    neighbor_joining,
+    conservation,
+    maf_scaling,
+]
 
 
 def main():

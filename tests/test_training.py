@@ -34,8 +34,8 @@ from builders import (
 from scipy.optimize import minimize
 from scipy.special import gammaln
 
+from xrate.infer.corpus import Corpus
 from xrate.infer.evidence import without_annotation
-from xrate.infer.problem import Problem
 from xrate.language.presets import preset_path
 from xrate.learn.branch_lengths import LengthLimits
 from xrate.learn.freedom import Freedom
@@ -79,11 +79,11 @@ def test_counts_give_the_gradient_of_the_objective(model, discriminative):
     text, data = MODELS[model](rng), read(sample(rng))
     freedom = Freedom(load(text, data), None, discriminative)
     values = freedom.start[freedom.free]
-    blind = [Problem(freedom.model, without_annotation(data, [freedom.model.grammar]))]
+    blind = Corpus(freedom.model, [data]).without_annotation()
     contrast = Contrast(blind, values * 1.1, 0.5) if discriminative else None
     prior = prior_counts(freedom, Pseudocounts(0.1, 0.1, 0.1))
     objective = Objective(
-        freedom, [Problem(freedom.model, data)], prior, None if discriminative else LengthLimits(), contrast
+        freedom, Corpus(freedom.model, [data]), prior, None if discriminative else LengthLimits(), contrast
     )
     position = objective.position(values, objective.lengths)
     gradient = objective(position).gradient
@@ -186,7 +186,7 @@ def test_default_training_reaches_what_scipy_reaches(xrate, preset):
     data = without_annotation(data, [load_file(preset)])
     xrate("in.stk", "-p", preset, "--ignore-annotation", "-t", "out.eg", "--json", "fit.json")
     freedom = Freedom(load_file(preset), None, discriminative=True)  # for its log coordinates
-    objective = Objective(freedom, [Problem(freedom.model, data)], prior_counts(freedom, Pseudocounts(0, 0, 0)))
+    objective = Objective(freedom, Corpus(freedom.model, [data]), prior_counts(freedom, Pseudocounts(0, 0, 0)))
     start = objective.position(freedom.start[freedom.free], [])
     best = minimize(lambda position: -objective(position).value, start, method="BFGS", options={"gtol": 1e-3})
     assert read_json()["log_likelihood"] > -best.fun - 0.01

@@ -13,7 +13,8 @@ from xrate.learn.priors import Pseudocounts
 from xrate.learn.training import TrainingOptions
 from xrate.model.grammar import GapModel
 from xrate.model.structure import nested_pairs
-from xrate.tasks.annotate import Outputs, annotate
+from xrate.tasks.annotate import annotate
+from xrate.tasks.findings import Outputs
 from xrate.tasks.train import train
 from xrate.tasks.trees import TreeOptions, estimate_trees
 
@@ -108,3 +109,17 @@ def protein_structure(name, alignments, settings):
     pairs = zip(second.nonterminals, first.nonterminals, strict=True)
     second = replace(second, nonterminals=tuple(replace(new, rules=old.rules) for new, old in pairs))
     return train(second, alignments, TrainingOptions(max_rounds=40)).grammar
+
+
+def exons(name, alignments, settings):
+    """One region says nothing of where others begin and end, so those rules are reset. Genes are made rarer than
+    they were counted, because codons are not independent and so short genes seem better supported than they are."""
+    start = untrained(name, settings)
+    found = train(start, alignments, TrainingOptions(max_rounds=4, pseudocounts=Pseudocounts(0.1, 0.01, 0.01))).grammar
+
+    def adjusted(rules):
+        return {to: weight * (1e-4 if to in ("PlusStart1", "MinusStop3") else 1) for to, weight in rules.items()}
+
+    rest = [replace(each, rules=adjusted(each.rules) | {None: 1e-6}) for each in found.nonterminals[1:]]
+    first = start.nonterminals[0]
+    return replace(found, nonterminals=(replace(first, rules=dict.fromkeys(first.rules, 1 / len(first.rules))), *rest))

@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Retrain the trained presets from the untrained grammars in this folder.
 
-DATA holds rna/train.stk (Rfam seeds with #=GC SS_cons) and protein/train.stk.gz (CB513 with #=GC DSSP).
+DATA holds rna/train.stk (Rfam seeds with #=GC SS_cons), protein/train.stk.gz (CB513 with #=GC DSSP), and
+genome/ztritici_chr8.maf.gz with its .gtf.gz and .nh.
 The other presets take their trees from nullrna and nullprot, so those come first.
 """
 
@@ -9,23 +10,31 @@ import argparse
 import os
 import re
 import time
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import recipes
 
-from xrate.formats.files import write_text
+from xrate.formats.annotation import read_intervals
+from xrate.formats.files import read_lines, read_text, write_text
+from xrate.formats.maf import MafFile, Region
+from xrate.formats.newick import parse_newick
 from xrate.formats.stockholm import format_stockholm, read_stockholm
 from xrate.infer.evidence import without_annotation
+from xrate.infer.windows import whole_regions
 from xrate.language.writer import format_grammars
-from xrate.tasks.annotate import Outputs, annotate
+from xrate.tasks.annotate import annotate
+from xrate.tasks.findings import Outputs
+from xrate.tasks.labelling import Labeller
 
 FOLDS = 3
+TRAINING_HALF = Region("chr_8", 0, 1_221_786)
 SOURCES = {
     "rna": ("rna/train.stk", "nullrna", "seed alignments of Rfam 14.2 (Kalvari et al. 2021; CC0)"),
     "protein": ("protein/train.stk.gz", "nullprot", "alignments of the CB513 set (Cuff and Barton 1999)"),
+    "genome": ("genome/ztritici_chr8", "", "half of Zymoseptoria tritici chromosome 8 (Goodwin et al. 2011)"),
 }
 PRESETS = {
     "nullrna": (recipes.null_model, "rna"),
@@ -37,6 +46,7 @@ PRESETS = {
     "prot4": (recipes.supervised, "protein"),
     "rna-structure": (recipes.rna_structure, "rna"),
     "protein-structure": (recipes.protein_structure, "protein"),
+    "exons": (recipes.exons, "genome"),
 }
 SUMMARIES = {
     "inullrna": "RNA: nullrna with insertions and deletions",
@@ -44,9 +54,17 @@ SUMMARIES = {
 }
 
 
+def labelled_genome(stem):
+    maf = MafFile(partial(read_lines, f"{stem}.maf.gz"), f"{stem}.maf.gz", region=TRAINING_HALF)
+    labeller = Labeller(recipes.untrained("exons", {}), read_intervals(f"{stem}.gtf.gz"), f"{stem}.gtf.gz")
+    return whole_regions(labeller.apply(maf.fragments(parse_newick(read_text(f"{stem}.nh")))))
+
+
 @cache
 def training_set(folder, kind, with_trees):
     path, null, _ = SOURCES[kind]
+    if kind == "genome":
+        return labelled_genome(str(folder / path))
     alignments = list(read_stockholm([str(folder / path)]))
     return recipes.with_new_trees(alignments, recipes.trained(null)) if with_trees else alignments
 

@@ -2,9 +2,11 @@
 
 import logging
 import sys
+from contextlib import ExitStack
 from types import SimpleNamespace
 
-from xrate.cli.inputs import check_outputs, check_settings, macro_context, read_alignments, training_options, with_trees
+from xrate.cli.data import Data
+from xrate.cli.inputs import check_outputs, check_settings, macro_context, training_options
 from xrate.cli.progress import report_round
 from xrate.formats.files import write_text
 from xrate.language.reader import GrammarFile
@@ -15,13 +17,14 @@ from xrate.tasks.train import train
 log = logging.getLogger("xrate")
 
 
-def run(arguments: SimpleNamespace) -> None:
+def run(arguments: SimpleNamespace, stack: ExitStack) -> None:
     if not arguments.grammar:
         raise XrateError("name the grammars to compare, each with -g; see --help")
     check_outputs(arguments, [arguments.json])
     files = [GrammarFile.open(name) for name in arguments.grammar]
     tree_file = GrammarFile.open(arguments.tree_grammar) if arguments.tree_grammar else files[0]
-    alignments = with_trees(arguments, read_alignments(arguments), tree_file)
+    data = Data(arguments, stack)
+    alignments = data.prepare(files[0], tree_file)
     entrants = []
     for name, file in zip(arguments.grammar, files, strict=True):
         grammars = file.grammars(macro_context(arguments, alignments))
@@ -30,7 +33,9 @@ def run(arguments: SimpleNamespace) -> None:
     fits = []
     for name, grammar in entrants:
         log.info(f"Training {name}")
-        fits.append(train(grammar, alignments, training_options(arguments), arguments.length, report_round))
+        fits.append(
+            train(grammar, data.for_training(grammar), training_options(arguments), arguments.length, report_round)
+        )
     if len({tuple(score > float("-inf") for score in fit.log_likelihoods) for fit in fits}) > 1:
         raise XrateError("some alignments are impossible under only some of the grammars, so their fits do not compare")
     if arguments.json:

@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import ExitStack
 from importlib import import_module
 
 from xrate import __version__
@@ -36,12 +37,17 @@ def _dispatch(program: str, words: Sequence[str]) -> None:
         print("\n".join(f"{name:14} {preset_summary(name)}" for name in preset_names()))
     else:
         from xrate.cli.messages import messages
+        from xrate.runtime.cluster import ClusterUnavailable, use_cluster
         from xrate.runtime.threads import use_threads
 
         if arguments.rndtime:
             arguments.seed = import_module("time").time_ns()
-        with messages(arguments), use_threads(arguments.threads):
-            import_module(f"xrate.cli.{module}").run(arguments)
+        cluster = use_cluster(getattr(arguments, "cluster", None), arguments.threads)
+        try:
+            with messages(arguments), use_threads(arguments.threads), cluster, ExitStack() as stack:
+                import_module(f"xrate.cli.{module}").run(arguments, stack)
+        except ClusterUnavailable as problem:
+            raise XrateError(str(problem)) from problem
 
 
 def run(program: str, words: Sequence[str]) -> int:

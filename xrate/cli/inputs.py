@@ -1,14 +1,14 @@
 """From arguments to what the tasks take: alignments with trees, grammars, and options."""
 
 import os
-import sys
 from collections.abc import Sequence
 from types import SimpleNamespace
 
-from xrate.formats.files import STDIN, check_writable, display_path, is_stream, read_lines
-from xrate.formats.stockholm import parse_stockholm, read_stockholm
+from xrate.formats.files import check_writable, is_stream
+from xrate.formats.motifs import read_motif
 from xrate.language.context import MacroContext, codon_table
 from xrate.language.reader import GrammarFile
+from xrate.language.sexpr import Item, make_form
 from xrate.learn.branch_lengths import LengthLimits
 from xrate.learn.priors import Pseudocounts
 from xrate.learn.training import TrainingOptions
@@ -23,6 +23,9 @@ _ROUNDS_BEFORE_JOINT_FIT = 4
 
 def check_outputs(arguments: SimpleNamespace, paths: Sequence[str | None]) -> None:
     taken = {os.path.realpath(path): "an input alignment" for path in arguments.files}
+    taken |= {
+        os.path.realpath(path): "an input" for path in (arguments.newick, arguments.labels, arguments.motif) if path
+    }
     for path in (path for path in paths if path is not None and not is_stream(path)):
         check_writable(path)
         if other := taken.get(os.path.realpath(path)):
@@ -32,28 +35,19 @@ def check_outputs(arguments: SimpleNamespace, paths: Sequence[str | None]) -> No
         raise XrateError("--standard-errors and --cheeseman-stutz are written to the JSON, so they need --json FILE")
 
 
-def read_alignments(arguments: SimpleNamespace, may_be_empty: bool = False) -> list[Alignment]:
-    if arguments.files:
-        return list(read_stockholm(arguments.files, arguments.gapchar))
-    if may_be_empty:
-        return list(
-            parse_stockholm([] if sys.stdin.isatty() else read_lines(STDIN), display_path(STDIN), arguments.gapchar)
-        )
-    if sys.stdin.isatty():
-        raise XrateError("no alignment was given: name a Stockholm file, or pipe one in; see --help")
-    return list(read_stockholm([STDIN], arguments.gapchar))
-
-
 def macro_context(arguments: SimpleNamespace, alignments: Sequence[Alignment]) -> MacroContext:
     if arguments.genetic_code != "standard":
         codon_table(arguments.genetic_code)
-    return MacroContext(alignments, dict(arguments.set), arguments.genetic_code)
+    settings: dict[str, Item] = dict(arguments.set)
+    if arguments.motif:
+        settings["motif"] = make_form(make_form(map(repr, column)) for column in read_motif(arguments.motif))
+    return MacroContext(alignments, settings, arguments.genetic_code)
 
 
 def check_settings(arguments: SimpleNamespace, files: Sequence[GrammarFile]) -> None:
     """Call it once the grammars have been loaded."""
     known = sorted({name.lower() for file in files for name in file.options})
-    for name, _ in arguments.set:
+    for name in [name for name, _ in arguments.set] + ["motif"] * bool(arguments.motif):
         if name not in known:
             hint = suggestion(name, known) or f"; it has {', '.join(known) or 'none'}"
             raise XrateError(f"the grammar has no option {name!r}{hint}")

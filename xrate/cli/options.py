@@ -12,6 +12,16 @@ def _setting(text: str) -> tuple[str, str]:
     return name.lower(), value
 
 
+def _region(text: str) -> tuple:
+    sequence, colon, extent = text.rpartition(":")
+    ends = extent.replace(",", "").split("-")
+    if not colon:
+        return (text,)
+    if len(ends) != 2 or not all(map(str.isdecimal, ends)) or not 0 < int(ends[0]) <= int(ends[1]):
+        raise ValueError("a sequence and positions from 1, as in chr2:1001-2000")
+    return sequence, int(ends[0]) - 1, int(ends[1])
+
+
 def _decoder(text: str) -> str:
     if text not in ("best", "posterior"):
         raise ValueError("best or posterior")
@@ -22,10 +32,18 @@ _GRAMMAR = Option("-g --grammar", "grammar file or preset; overrides -p", "FILE"
 _GAPS = Option("-gc --gapchar", "the gap characters", "TEXT", default="-._")
 _MACRO_INPUTS = [
     Option("--set", "give a value to one of the grammar's options", "NAME=VALUE", _setting, repeats=True),
+    Option("--motif", "a count matrix, for the grammar's option motif", "FILE"),
     Option("--genetic-code", "NCBI table, by number or name", "CODE", default="standard"),
 ]
 _MODEL = [*_MACRO_INPUTS, Option("-l --length", "longest inner span of a context-free parse", "N", limit), _GAPS]
 _FIT_BRANCHES = Option("--fit-branches", "fit branch lengths jointly with the parameters")
+_GENOMES = [
+    Option("--newick", "the tree of every alignment; MAF needs it", "FILE"),
+    Option("--reference", "report positions on this row [MAF: the first]", "NAME"),
+    Option("--region", "read only this part of a MAF", "SEQ[:FIRST-LAST]", _region),
+    Option("--labels", "GFF, GTF or BED features to use as evidence", "FILE"),
+    Option("--cluster", "a Dask scheduler's address, or local", "ADDRESS"),
+]
 _TREES = [
     Option("-e --tree --tree-grammar", "grammar or preset for trees; refits given lengths", "FILE"),
     Option("-nj --neighbor-joining", "build missing trees (alone: without refitting)"),
@@ -70,7 +88,7 @@ _GENERAL = [
 
 XRATE_USAGE = """usage: {program} [options] [FILE...]
 
-Estimate trees for Stockholm alignments, train a phylo-grammar on them, and annotate them.
+Estimate trees for Stockholm or MAF alignments, train a phylo-grammar on them, and annotate them.
 Alignments are read from the files or from stdin, and written to stdout.
 
   {program} data/pp.stk --tree nullprot --grammar prot3       predict protein structure
@@ -90,6 +108,7 @@ def xrate_options(preset: str) -> Groups:
             *_MODEL,
         ],
         "Trees": _TREES,
+        "Genomes": _GENOMES,
         "Training": [
             Option("-t --train", "train to convergence, and write the grammar", "FILE"),
             Option("-tlog --training-log", "train, and write every round's grammar", "FILE"),
@@ -115,6 +134,8 @@ def xrate_options(preset: str) -> Groups:
             Option("-marp --min-ancrec-prob", "least posterior that -arpp lists", "X", _amount, 0.01),
             Option("-gff", "write GFF to a file instead of inline", "FILE"),
             Option("-wig --wiggle", "write wiggle tracks to a file instead of inline", "FILE"),
+            Option("--bedgraph", "write the tracks as bedGraph", "FILE"),
+            Option("--bed", "write runs of labels as BED", "FILE"),
         ],
         "General": _GENERAL,
         "Speed hints, accepted and ignored": [
@@ -156,6 +177,7 @@ COMPARE_OPTIONS: Groups = {
         *_MODEL,
     ],
     "Trees": _TREES,
+    "Genomes": _GENOMES,
     "Training": [_FIT_BRANCHES, *_REPORT, *_FITTING],
     "General": _GENERAL,
 }

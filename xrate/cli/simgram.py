@@ -1,6 +1,7 @@
 """The `simgram` command."""
 
 import sys
+from contextlib import ExitStack
 from types import SimpleNamespace
 
 from xrate.cli.inputs import check_settings, macro_context
@@ -22,7 +23,7 @@ def _template(arguments: SimpleNamespace) -> Alignment:
     return Alignment(dict.fromkeys(filter(None, tree.names), blank), tree, gaps=arguments.gapchar, origin=Origin(path))
 
 
-def run(arguments: SimpleNamespace) -> None:
+def run(arguments: SimpleNamespace, stack: ExitStack) -> None:
     if not arguments.grammar or not arguments.tree or arguments.files:
         raise XrateError("simgram takes a grammar (-g) and a tree (-t), and no other files; see --help")
     file, template = GrammarFile.open(arguments.grammar), _template(arguments)

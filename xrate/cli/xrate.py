@@ -1,16 +1,15 @@
 """The `xrate` command, and `xgram`, `xfold` and `xprot`, which differ only in their default preset."""
 
-import sys
 from contextlib import ExitStack
 from dataclasses import replace
 from types import SimpleNamespace
 
-from xrate.cli.inputs import check_outputs, check_settings, macro_context, read_alignments, training_options, with_trees
+from xrate.cli.data import Data
+from xrate.cli.inputs import check_outputs, check_settings, macro_context, training_options
 from xrate.cli.progress import TrainingFiles
-from xrate.formats.files import display_path, replacing, write_text
+from xrate.formats.files import STANDARD_STREAM, display_path, replacing, write_text
 from xrate.formats.newick import parse_newick
-from xrate.formats.stockholm import format_stockholm
-from xrate.infer.evidence import is_structure, labels_used, without_annotation
+from xrate.infer.evidence import is_structure, labels_used
 from xrate.infer.model import Model
 from xrate.language.presets import preset_path
 from xrate.language.reader import GrammarFile
@@ -19,18 +18,25 @@ from xrate.model.alignment import Alignment
 from xrate.model.errors import GrammarError, Origin, XrateError
 from xrate.model.grammar import Decoding, Grammar
 from xrate.tasks import check
-from xrate.tasks.annotate import PAIR_HEADER, Outputs, annotate, has_features
+from xrate.tasks.annotate import annotate, annotate_parts
+from xrate.tasks.findings import Outputs, has_features
 from xrate.tasks.report import format_json, summarise
+from xrate.tasks.results import Destinations, write_results
 from xrate.tasks.train import Fit, train
 
+_OUTPUT_FILES = ("expand", "train", "training_log", "json", "gff", "bed", "wiggle", "bedgraph", "pairs")
 _TRAINING_SWITCHES = ("train", "training_log", "fit_branches", "variational", "discriminative", "anneal", "restarts")
 
 
-def _check(arguments: SimpleNamespace, name: str) -> None:
+def _trains(arguments: SimpleNamespace) -> bool:
+    return any(getattr(arguments, switch) for switch in _TRAINING_SWITCHES)
+
+
+def _check(arguments: SimpleNamespace, name: str, stack: ExitStack) -> None:
     found: list[str] = []
     file = GrammarFile.open(name, lambda text, origin: found.append(origin.locate(text)))
     stand_in = Alignment({"A": "-", "B": "-"}, parse_newick("(A:0.1,B:0.1)root;"))
-    grammars = file.grammars(macro_context(arguments, read_alignments(arguments) if arguments.files else [stand_in]))
+    grammars = file.grammars(macro_context(arguments, Data(arguments, stack).given if arguments.files else [stand_in]))
     check_settings(arguments, [file])
     for grammar in grammars:
         print("\n".join(check.describe(grammar)))
@@ -44,11 +50,35 @@ def _check(arguments: SimpleNamespace, name: str) -> None:
         Model(grammar).as_written.summed_edges  # noqa: B018 - raises if the grammar cannot run at all
 
 
-def _outputs(arguments: SimpleNamespace, grammars: list[Grammar]) -> Outputs:
+def _destinations(arguments: SimpleNamespace, grammars: list[Grammar], is_genome: bool) -> Destinations:
+    """A genome is not printed back. If no file is named, its tracks or else its features go to stdout."""
+    files = Destinations(
+        None, None, arguments.gff, arguments.bed, arguments.wiggle, arguments.bedgraph, arguments.pairs
+    )
+    if not is_genome:
+        return files._replace(alignments=STANDARD_STREAM)
+    if arguments.score or arguments.maxscore:
+        return files._replace(scores=STANDARD_STREAM)
+    if any(files) or not arguments.annotate or arguments.json or _trains(arguments):
+        return files
+    if any(grammar.tracks for grammar in grammars):
+        return files._replace(wiggle=STANDARD_STREAM)
+    return (
+        files._replace(gff=STANDARD_STREAM)
+        if any(each.annotation_rows or has_features(each) for each in grammars)
+        else files._replace(scores=STANDARD_STREAM)
+    )
+
+
+def _outputs(arguments: SimpleNamespace, grammars: list[Grammar], files: Destinations) -> Outputs:
     outputs = Outputs(
-        annotation=bool(arguments.annotate or arguments.gff or arguments.wiggle),
+        annotation=bool(
+            (arguments.annotate and files.alignments) or files.gff or files.bed or files.wiggle or files.bedgraph
+        ),
+        segments=bool(files.bed or (files.gff and not files.alignments)),
+        side_scores=bool(files.alignments),
         best_score=bool(arguments.maxscore),
-        summed_score=bool(arguments.score),
+        summed_score=bool(arguments.score or (files.scores and not arguments.maxscore)),
         confidence=bool(arguments.confidence),
         span_threshold=arguments.min_postprob if arguments.postprob else None,
         pair_threshold=arguments.min_postprob if arguments.pairs else None,
@@ -57,12 +87,20 @@ def _outputs(arguments: SimpleNamespace, grammars: list[Grammar]) -> Outputs:
         ancestor_threshold=arguments.min_ancrec_prob if arguments.ancrec_postprob else None,
     )
     emissions = [each.emission for grammar in grammars for each in grammar.nonterminals if each.emission]
+    if not files.alignments and (outputs.spans or outputs.nodes or files.pairs):
+        raise XrateError("-c, -pp, -hc, -ar, -arpp and --pairs are for Stockholm alignments, not for MAF")
+    labels, features = (
+        any(each.annotation_rows for each in grammars),
+        any(has_features(each) or each.segments for each in grammars),
+    )
     needs = {
-        "--pairs needs a rule that emits on both sides": arguments.pairs
+        "--pairs needs a rule that emits on both sides": files.pairs
         and not any(all(each.widths) for each in emissions),
-        "-gff needs a (gff ...) form in the grammar, or -c or -pp": arguments.gff
-        and not (outputs.spans or any(map(has_features, grammars))),
-        "-wig needs a (wiggle ...) form in the grammar": arguments.wiggle and not any(each.tracks for each in grammars),
+        "-gff needs a (gff ...) form in the grammar, or (segment ...), -c or -pp": files.gff
+        and not (outputs.spans or features or (labels and outputs.segments)),
+        "--bed needs a grammar that annotates": files.bed and not labels,
+        "-wig needs a (wiggle ...) form in the grammar, and so does --bedgraph": (files.wiggle or files.bedgraph)
+        and not any(each.tracks for each in grammars),
         "-hc needs a chain with (hidden-class ...)": outputs.hidden_classes
         and not any(c.space.classes for each in grammars for c in each.chains),
     }
@@ -71,7 +109,7 @@ def _outputs(arguments: SimpleNamespace, grammars: list[Grammar]) -> Outputs:
     return outputs
 
 
-def _train(arguments: SimpleNamespace, grammars: list[Grammar], alignments: list[Alignment]) -> list[Fit]:
+def _train(arguments: SimpleNamespace, grammars: list[Grammar], data: Data) -> list[Fit]:
     if arguments.fit_branches and len(grammars) > 1:
         raise GrammarError("--fit-branches needs a file with one grammar", grammars[1].origin)
     fits = []
@@ -84,7 +122,11 @@ def _train(arguments: SimpleNamespace, grammars: list[Grammar], alignments: list
         )
         try:
             for files.current, grammar in enumerate(grammars):
-                fits.append(train(grammar, alignments, training_options(arguments), arguments.length, files.watch))
+                fits.append(
+                    train(
+                        grammar, data.for_training(grammar), training_options(arguments), arguments.length, files.watch
+                    )
+                )
                 files.keep(fits[-1])
         except KeyboardInterrupt:
             files.checkpoint()
@@ -113,66 +155,45 @@ def _with_decoding(arguments: SimpleNamespace, grammar: Grammar) -> Grammar:
     return replace(grammar, decoding=decoding)
 
 
-def _write_annotation(
-    arguments: SimpleNamespace, grammars: list[Grammar], alignments: list[Alignment], outputs: Outputs
-) -> None:
-    with ExitStack() as stack:
-        paths = arguments.gff, arguments.wiggle, arguments.pairs
-        gff, wiggle, pairs = (stack.enter_context(replacing(path)) if path else None for path in paths)
-        if pairs:
-            pairs.write(PAIR_HEADER + "\n")
-        for result in annotate(
-            [_with_decoding(arguments, each) for each in grammars], alignments, outputs, arguments.length
-        ):
-            for file, lines in ((gff, result.gff), (wiggle, result.wiggle), (pairs, result.pair_table)):
-                if file:
-                    file.write("\n".join([*lines(), ""]))
-            sys.stdout.write(format_stockholm(result.marked_up(inline_gff=not gff, inline_wiggle=not wiggle)))
+def _write_json(arguments: SimpleNamespace, fits: list[Fit]) -> None:
+    first, *others = (summarise(fit, arguments.standard_errors, arguments.cheeseman_stutz) for fit in fits)
+    write_text(arguments.json, format_json(first | ({"other_grammars": others} if others else {})))
 
 
-def run(arguments: SimpleNamespace) -> None:
+def run(arguments: SimpleNamespace, stack: ExitStack) -> None:
     name = arguments.grammar or preset_path(arguments.preset)
     if arguments.check:
-        return _check(arguments, name)
-    check_outputs(
-        arguments,
-        [
-            arguments.expand,
-            arguments.train,
-            arguments.training_log,
-            arguments.json,
-            arguments.gff,
-            arguments.wiggle,
-            arguments.pairs,
-        ],
-    )
+        return _check(arguments, name, stack)
+    check_outputs(arguments, [getattr(arguments, key) for key in _OUTPUT_FILES])
     file = GrammarFile.open(name)
     tree_file = GrammarFile.open(arguments.tree_grammar) if arguments.tree_grammar else file
-    trains = any(getattr(arguments, switch) for switch in _TRAINING_SWITCHES)
-    only_expands = arguments.expand and not arguments.files and not trains
-    given = read_alignments(arguments, may_be_empty=only_expands)
-    if arguments.ignore_annotation:
-        given = [without_annotation(each, file.grammars(macro_context(arguments, given))) for each in given]
-    alignments = with_trees(arguments, given, tree_file)
-    grammars = file.grammars(macro_context(arguments, alignments))
+    data = Data(
+        arguments, stack, may_be_empty=bool(arguments.expand) and not arguments.files and not _trains(arguments)
+    )
+    grammars = file.grammars(macro_context(arguments, data.prepare(file, tree_file)))
     check_settings(arguments, [file, tree_file])
-    outputs = _outputs(arguments, grammars)
+    files = _destinations(arguments, grammars, bool(data.genome))
+    outputs = _outputs(arguments, grammars, files)
+    grammars = [_with_decoding(arguments, each) for each in grammars]
     if arguments.expand:
         write_text(arguments.expand, format_grammars(grammars))
 
-    fits = []
-    if trains:
-        fits = _train(arguments, grammars, alignments)
-        grammars, alignments = [fit.grammar for fit in fits], fits[0].alignments
-    elif arguments.json:
-        fits = [
-            train(grammar, alignments, replace(training_options(arguments), max_rounds=0), arguments.length)
-            for grammar in grammars
-        ]
-    if arguments.json:
-        summaries = [summarise(fit, arguments.standard_errors, arguments.cheeseman_stutz) for fit in fits]
-        write_text(
-            arguments.json, format_json(summaries[0] | ({"other_grammars": summaries[1:]} if summaries[1:] else {}))
-        )
-    if outputs != Outputs(annotation=False) or alignments != given:
-        _write_annotation(arguments, grammars, alignments, outputs)
+    if _trains(arguments):
+        fits = _train(arguments, grammars, data)
+        grammars = [fit.grammar for fit in fits]
+        if arguments.fit_branches:
+            pairs = zip(data.alignments, fits[0].alignments, strict=True)
+            data.alignments = [old.with_tree(new.tree) if new.tree else old for old, new in pairs]
+    elif arguments.json and data.given:
+        as_given = replace(training_options(arguments), max_rounds=0)
+        fits = [train(grammar, data.for_training(grammar), as_given, arguments.length) for grammar in grammars]
+    if arguments.json and data.given:
+        _write_json(arguments, fits)
+
+    # Labels that the grammar has just been trained on would only come back as its prediction.
+    stream = data.stream(grammars[0], labelled=not _trains(arguments))
+    if data.genome:
+        if any(files):
+            write_results(annotate_parts(grammars, stream, outputs, arguments.length), grammars, files)
+    elif outputs != Outputs(annotation=False) or data.alignments != data.given:
+        write_results(annotate(grammars, stream, outputs, arguments.length), grammars, files)

@@ -13,13 +13,13 @@ from typing import Any, TextIO
 
 from xrate.model.errors import Origin, XrateError
 
-STDIN = "-"
+STANDARD_STREAM = "-"
 # Bytes that are not UTF-8, such as Latin-1 names in markup, pass through unchanged.
 PASS_THROUGH = "surrogateescape"
 
 
 def display_path(path: str) -> str:
-    return "<stdin>" if path == STDIN else path
+    return "<stdin>" if path == STANDARD_STREAM else path
 
 
 @contextmanager
@@ -31,10 +31,19 @@ def _blaming(path: str, action: str) -> Iterator[None]:
         raise XrateError(f"cannot {action} the file: {cause}", Origin(display_path(path))) from problem
 
 
-def read_lines(path: str) -> Iterator[str]:
-    """The lines of a plain or gzip file, or of stdin if `path` is "-"."""
-    with _blaming(path, "read"), nullcontext(sys.stdin.buffer) if path == STDIN else open(path, "rb") as raw:
-        source: Any = raw
+@contextmanager
+def open_bytes(path: str, name: str = "") -> Iterator[Any]:
+    """A file, or stdin if `path` is "-". Errors call it `name`, if that is given."""
+    with (
+        _blaming(name or path, "read"),
+        nullcontext(sys.stdin.buffer) if path == STANDARD_STREAM else open(path, "rb") as raw,
+    ):
+        yield raw
+
+
+def read_lines(path: str, name: str = "") -> Iterator[str]:
+    """The lines of a plain or gzip file."""
+    with open_bytes(path, name) as source:
         stream = gzip.open(source) if source.peek(2)[:2] == b"\x1f\x8b" else source  # noqa: SIM115
         text = io.TextIOWrapper(stream, "utf-8-sig", PASS_THROUGH)
         try:
@@ -50,7 +59,7 @@ def read_text(path: str) -> str:
 def is_stream(path: str) -> bool:
     """Stdout, a pipe or a device: something that can be written to but not replaced."""
     return (
-        path == STDIN
+        path == STANDARD_STREAM
         or path.startswith(("/dev/std", "/dev/fd/"))
         or (os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path))
     )
@@ -84,7 +93,7 @@ class _BlamedFile(io.TextIOWrapper):
 @contextmanager
 def replacing(path: str) -> Iterator[TextIO]:
     """Write beside `path`, and move the result into place only if all went well."""
-    if path == STDIN:
+    if path == STANDARD_STREAM:
         yield sys.stdout
         return
     target = Path(path).resolve()

@@ -1,6 +1,6 @@
 """Stockholm alignments, with all their markup."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
 
 from xrate.formats.files import display_path, read_lines
@@ -17,7 +17,7 @@ _FIELDS = {
     "#=GC": (3, "a tag and one string of characters"),
     "#=GR": (4, "a name, a tag and one string of characters"),
 }
-_OTHER_FORMATS = {">": "FASTA", "CLUSTAL": "Clustal", "#NEXUS": "NEXUS", "##maf": "MAF", "(": "Newick"}
+_OTHER_FORMATS = {">": "FASTA", "CLUSTAL": "Clustal", "#NEXUS": "NEXUS", "(": "Newick"}
 
 Pieces = list[tuple[int, str]]
 
@@ -123,7 +123,7 @@ def _check_opening(text: str, origin: Origin) -> None:
         raise AlignmentError("this is not UTF-8 text", origin)
     for start, name in _OTHER_FORMATS.items():
         if text.startswith(start):
-            raise AlignmentError(f"this looks like {name}, but alignments must be in Stockholm format", origin)
+            raise AlignmentError(f"this looks like {name}, but alignments must be Stockholm or MAF", origin)
 
 
 def parse_stockholm(
@@ -151,16 +151,16 @@ def parse_stockholm(
         raise AlignmentError("the file ends with no closing //; is it cut off?", Origin(path, line))
 
 
-def read_stockholm(paths: Iterable[str], gaps: str = DEFAULT_GAPS) -> Iterator[Alignment]:
-    """Every alignment of every file, in order. Files may be gzipped; "-" is stdin."""
+def read_stockholm(paths: Sequence[str], gaps: str = DEFAULT_GAPS, names: Sequence[str] = ()) -> Iterator[Alignment]:
+    """Every alignment of every file, in order. Files may be gzipped; "-" is stdin. Messages use any `names`."""
     count = 0
-    for path in paths:
+    for path, name in zip(paths, names or map(display_path, paths), strict=True):
         before = count
-        for alignment in parse_stockholm(read_lines(path), display_path(path), gaps, count + 1):
+        for alignment in parse_stockholm(read_lines(path, name), name, gaps, count + 1):
             count += 1
             yield alignment
         if count == before:
-            raise AlignmentError("the file holds no alignment", Origin(display_path(path)))
+            raise AlignmentError("the file holds no alignment", Origin(name))
 
 
 def _file_markup(alignment: Alignment) -> list[tuple[str, str]]:
@@ -176,7 +176,7 @@ def _file_markup(alignment: Alignment) -> list[tuple[str, str]]:
     return gf[:place] + tree + gf[place:]
 
 
-def format_stockholm(alignment: Alignment) -> str:
+def stockholm_text(alignment: Alignment) -> Iterator[str]:
     """One block, never wrapped, with labels padded to a common width."""
     lines = [(f"#=GF {tag}", text) for tag, text in _file_markup(alignment)]
     lines += [(f"#=GS {name} {tag}", text) for name, tag, text in alignment.gs]
@@ -186,5 +186,14 @@ def format_stockholm(alignment: Alignment) -> str:
         lines += [(f"#=GR {name} {tag}", text) for tag, text in alignment.gr.get(name, {}).items()]
     lines += [(f"#=GC {tag}", text) for tag, text in sorted(alignment.gc.items())]
     width = max((len(label) for label, _ in lines), default=0)
-    body = [f"{label:{width}} {text}" if text else label for label, text in lines]
-    return "\n".join([_HEADER, *alignment.comments, *body, "//", ""])
+    yield "\n".join([_HEADER, *alignment.comments, ""])
+    batch = max(1, 2**20 // (alignment.width + 100))
+    for first in range(0, len(lines), batch):
+        yield "".join(
+            f"{label:{width}} {text}\n" if text else f"{label}\n" for label, text in lines[first : first + batch]
+        )
+    yield "//\n"
+
+
+def format_stockholm(alignment: Alignment) -> str:
+    return "".join(stockholm_text(alignment))

@@ -1,10 +1,12 @@
-"""GFF lines and wiggle tracks. Both count columns from 1; a GFF feature includes its end."""
+"""GFF, BED, wiggle and bedGraph. Every function takes positions counted from 0, and half-open ranges."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
 
 import numpy as np
 
+_LINES_AT_ONCE = 20_000
 _RESERVED = re.compile(r"[\x00-\x1f\x7f%;=&,]")
 _NOT_IN_ID = re.compile(r"[^a-zA-Z0-9.:^*$@!+_?|-]")
 
@@ -30,17 +32,42 @@ def gff_attributes(pairs: Iterable[tuple[str, str]]) -> str:
 
 
 def gff_line(
-    prefix: str, start: int, end: int, score: float, attributes: str, strand: str = ".", frame: str = "."
+    prefix: str, start: int, end: int, score: float | None, attributes: str, strand: str = ".", frame: str = "."
 ) -> str:
-    """`start` and `end` are a half-open range counted from 0."""
-    return f"{prefix}\t{start + 1}\t{end}\t{score:.6g}\t{strand}\t{frame}\t{attributes}"
+    shown = "." if score is None else f"{score:.6g}"
+    return f"{prefix}\t{start + 1}\t{end}\t{shown}\t{strand}\t{frame}\t{attributes}"
 
 
-def wiggle_lines(track: str, sequence: str, values: np.ndarray) -> list[str]:
-    name = (
-        track
-        if track.split() == [track] and '"' not in track
-        else '"' + " ".join(track.replace('"', "'").split()) + '"'
+def bed_line(sequence: str, start: int, end: int, name: str, score: float, strand: str) -> str:
+    """BED's score is a whole number from 0 to 1000."""
+    return (
+        f"{sequence_id(sequence)}\t{start}\t{end}\t{sequence_id(name)}\t{round(min(max(score, 0), 1000))}\t{strand}\n"
     )
-    header = [f"track type=wiggle_0 name={name}", f"fixedStep chrom={sequence_id(sequence)} start=1 step=1"]
-    return header + ("%.6g\n" * len(values) % tuple(values.tolist())).splitlines()
+
+
+def _track_name(name: str) -> str:
+    return name if name.split() == [name] and '"' not in name else '"' + " ".join(name.replace('"', "'").split()) + '"'
+
+
+def wiggle_header(track: str) -> str:
+    return f"track type=wiggle_0 name={_track_name(track)}\n"
+
+
+def bedgraph_header(track: str) -> str:
+    return f"track type=bedGraph name={_track_name(track)}\n"
+
+
+def wiggle_text(sequence: str, positions: np.ndarray, values: np.ndarray) -> Iterator[str]:
+    breaks = np.flatnonzero(np.diff(positions, prepend=-2) != 1).tolist()
+    for first, last in pairwise([*breaks, len(values)]):
+        yield f"fixedStep chrom={sequence_id(sequence)} start={positions[first] + 1} step=1\n"
+        for start in range(first, last, _LINES_AT_ONCE):
+            part = values[start : min(start + _LINES_AT_ONCE, last)].tolist()
+            yield "%.6g\n" * len(part) % tuple(part)
+
+
+def bedgraph_text(sequence: str, positions: np.ndarray, values: np.ndarray) -> Iterator[str]:
+    line = sequence_id(sequence).replace("%", "%%") + "\t%d\t%d\t%.6g\n"
+    for start in range(0, len(values), _LINES_AT_ONCE):
+        places, part = positions[start : start + _LINES_AT_ONCE], values[start : start + _LINES_AT_ONCE]
+        yield line * len(part) % tuple(np.column_stack([places, places + 1, part]).ravel().tolist())

@@ -26,14 +26,14 @@ def explain_impossible(setting: Setting, alignment: Alignment) -> AlignmentError
     if attempts and not fitting:
         name, spare = next(iter(alignment.rows)), int(spans.lengths[attempts[0][1]])
         cause = (
-            f"row {name}, column {column + 1}: {spare} column{'s are' if spare > 1 else ' is'} left over; "
+            f"row {name}, {alignment.where(column)}: {spare} column{'s are' if spare > 1 else ' is'} left over; "
             f"the rows have {spans.columns} columns, which the grammar reads {min(widths)} at a time"
         )
         return AlignmentError(f"{opening}: {cause}", alignment.origin_of(name, column))
     blamed = [_impossible_row(problem, setting, state, cell) for state, cell in fitting]
     if blamed and blamed[0] and all(blamed):
         name, first, word = blamed[0]
-        cause = f"row {name}, column {first + 1}: the grammar has no state for {word!r}"
+        cause = f"row {name}, {alignment.where(first)}: the grammar has no state for {word!r}"
         if len(word) == 3:
             cause += "; is it a stop codon? Check the reading frame and --genetic-code"
         return AlignmentError(f"{opening}: {cause}", alignment.origin_of(name, first))
@@ -42,7 +42,7 @@ def explain_impossible(setting: Setting, alignment: Alignment) -> AlignmentError
         for tag, row in alignment.gc.items()
         if tag in setting.model.grammar.annotation_rows
     ]
-    cause = f"no parse can explain column {column + 1}" + (f", where {' and '.join(marks)}" if marks else "")
+    cause = f"no parse can explain {alignment.where(column)}" + (f", where {' and '.join(marks)}" if marks else "")
     return AlignmentError(f"{opening}: {cause}", alignment.origin)
 
 

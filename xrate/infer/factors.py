@@ -10,6 +10,7 @@ from xrate.model.grammar import Emission, Vote
 from xrate.model.tree import Tree
 from xrate.parse.chart import Lookup
 from xrate.parse.hmm import reachable
+from xrate.parse.machine import State
 from xrate.parse.spans import Spans
 from xrate.phylo.gap_model import GapHistories
 from xrate.phylo.sites import Columns, Layout, Place, Sites
@@ -45,11 +46,15 @@ class Factors:
         self._add_evidence()
         if prune and spans.direction:
             self.allowed &= reachable(model.machine, self.allowed)
+        if (background := model.machine.number.get(State(model.grammar.background))) is not None:
+            self.allowed[background, spans.lower[background] :] = True  # log-odds need it in every column
         self._add_emitters()
         self._add_votes()
         for state, emission in model.emissions.items():
             if emission.gaps != "gaps-ok" or emission.gap_model:
                 self._add_gap_rule(state, emission)
+            if emission.min_rows:
+                self._require_rows(state, emission)
 
         self.fixed = np.concatenate([np.zeros(0), *self._pieces])
         self.lookup = Lookup(
@@ -113,7 +118,7 @@ class Factors:
                 used[self._rows[row][self.allowed[states].any(axis=0)]] = True
             first = self._forbid(row, states, used).start
             needed = np.flatnonzero(used)
-            self.site_parts.append(SitePart(emitter, sites, needed, needed + first, row))
+            self.site_parts.append(SitePart(emitter, sites, needed, first, row))
 
     def _add_votes(self) -> None:
         """Votes of one shape share their sites, wherever they are placed."""
@@ -147,6 +152,17 @@ class Factors:
                 row = self._new_row(index)
                 for state, profile in voters:
                     self._reads[state].append((row, entries.start + profiles[profile]))
+
+    def _require_rows(self, state: int, emission: Emission) -> None:
+        sites, row = self._sites[layout_of(self.model.grammar, emission)]
+        emitted = [place is not None for place in layout_of(self.model.grammar, emission, context=False)]
+        if len(sites):
+            aligned = np.ptp(self.columns.alphabet.weights, axis=1) > 0
+            aligned[self.columns.alphabet.gap] = True  # or every short insertion would break a run of the state
+            informative = aligned[sites.symbols[:, emitted]].any(axis=1)
+            self._forbid(
+                row, [state], informative[sites.codes(slice(-1), slice(None))].sum(axis=0) >= emission.min_rows
+            )
 
     def _add_gap_rule(self, state: int, emission: Emission) -> None:
         sites, row = self._sites[layout_of(self.model.grammar, emission)]

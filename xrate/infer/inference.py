@@ -51,8 +51,9 @@ class Inference:
         return self.problem.kept[np.column_stack(self.problem.emitted_columns(emission, cells))]
 
     def extents(self, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The half-open range of the alignment's columns that each of these spans covers. None may be empty."""
-        return self.problem.kept[self.spans.starts[cells]], self.problem.kept[self.spans.ends[cells] - 1] + 1
+        """The half-open range of positions that each of these spans covers. None may be empty."""
+        kept, boundaries = self.problem.kept, self.alignment.boundaries
+        return boundaries[kept[self.spans.starts[cells]]], boundaries[kept[self.spans.ends[cells] - 1] + 1]
 
     def emissions_used(self) -> Iterator[tuple[int, Emission, np.ndarray]]:
         """Each emitting state of the best parse, with the cells where it is used."""
@@ -118,6 +119,31 @@ class Inference:
         for state, emission, cells in self.emissions_used():
             found[self.columns_of(emission, cells)] = np.column_stack(list(self.label_posteriors.at(state, cells)))
         return found
+
+    def _emission_scores(self, state: int, cells: np.ndarray) -> np.ndarray:
+        """The log-likelihood of the columns alone, without any evidence or rule."""
+        parts = (part for part in self.problem.factors.site_parts if state in self.model.emitters[part.emitter])
+        return sum(
+            (self.table[part.first + self.problem.factors.lookup.rows[part.row, cells]] for part in parts),
+            np.zeros(len(cells)),
+        )
+
+    def column_odds(self) -> np.ndarray:
+        """Each column's share of the log-odds of the parse's emissions against the background; NaN if skipped."""
+        odds = np.full(self.alignment.width, np.nan)
+        odds[self.problem.kept] = 0.0
+        if (background := self.machine.number.get(State(self.model.grammar.background))) is None:
+            return odds
+        for state, emission, cells in self.emissions_used():
+            odds[self.columns_of(emission, cells)] = self._emission_scores(state, cells)[:, None] / len(
+                emission.emitted
+            )
+        emission, cells = (
+            self.model.emissions[background],
+            self.spans.end_cells(self.model.emissions[background].widths[1] > 0)[1:],
+        )
+        odds[self.columns_of(emission, cells)[:, 0]] -= self._emission_scores(background, cells)
+        return odds
 
     def column_posteriors(self, state: int, slot: Slot) -> np.ndarray:
         """For each column, the probability that this terminal of this state emits it."""

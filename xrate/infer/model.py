@@ -11,6 +11,7 @@ from xrate.model.chain import Chain, HybridChain
 from xrate.model.counts import ChainCounts
 from xrate.model.grammar import GAP_IN_WORD, Emission, Grammar
 from xrate.parse.machine import Machine
+from xrate.parse.spine import recurrent_spine
 from xrate.phylo.process import Process
 from xrate.phylo.sites import Layout, Place
 
@@ -35,10 +36,11 @@ def layout_of(grammar: Grammar, emission: Emission, context: bool = True, emitte
 class Model:
     """`emissions` and `emitters` say what each state of the machine emits."""
 
-    def __init__(self, grammar: Grammar, band: int | None = None) -> None:
-        self.grammar, self.band = grammar, band
+    def __init__(self, grammar: Grammar, band: int | None = None, cuts: tuple[bool, bool] = (False, False)) -> None:
+        self.grammar, self.band = grammar, grammar.span_limit if band is None else band
+        self._for_cuts = {cuts: self}
         self.weights = Weights(grammar)
-        self.machine = Machine(grammar, band)
+        self.machine = Machine(grammar, self.band, cuts)
         self.emissions: dict[int, Emission] = {}
         self.emitters: dict[Emitter, list[int]] = {}
         for state, (name, _) in enumerate(self.machine.states):
@@ -52,6 +54,31 @@ class Model:
         # Training sets this if no chain can change, and then likelihoods are kept from one round to the next.
         self.chains_are_fixed = False
         self._chain_numbers = {chain: number for number, chain in enumerate(grammar.chains)}
+
+    def for_cuts(self, cuts: tuple[bool, bool]) -> "Model":
+        """The same weights, for a window that is cut on the left or the right."""
+        if cuts not in self._for_cuts:
+            variant = Model(self.grammar, self.band, cuts)
+            variant.chains_are_fixed = self.chains_are_fixed
+            self._for_cuts[cuts] = variant
+        return self._for_cuts[cuts]
+
+    def __getstate__(self) -> dict:
+        """Another machine needs only the grammar."""
+        return {
+            "grammar": self.grammar,
+            "band": self.band,
+            "cuts": next(iter(self._for_cuts)),
+            "fixed": self.chains_are_fixed,
+        }
+
+    def __setstate__(self, state: dict) -> None:
+        Model.__init__(self, state["grammar"], state["band"], state["cuts"])
+        self.chains_are_fixed = state["fixed"]
+
+    @cached_property
+    def spine(self) -> list[str]:
+        return recurrent_spine({each.name: each for each in self.grammar.nonterminals}, self.band)
 
     def components(self, chain: Chain | HybridChain) -> list[int]:
         return [self._chain_numbers[chain]] if isinstance(chain, Chain) else list(chain.components.values())
@@ -144,8 +171,8 @@ class Setting:
         counts, exposures = np.zeros(len(values)), np.zeros(len(values))
         for key, amount in tally.sums.items():
             match key:
-                case ("edges",) if sign > 0:
-                    counts[weights.rules] = self.model.machine.rule_counts(amount, values[weights.rules])
+                case ("rules",) if sign > 0:
+                    counts[weights.rules] = amount
                 case ("labels", name, row) if sign > 0:
                     counts[weights.labels[name, row]] = amount
                 case ("words", names) if sign > 0:

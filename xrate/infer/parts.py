@@ -1,6 +1,7 @@
 """The parts of the score table that depend on weights. Each fills its entries, and turns their uses into counts."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -39,14 +40,18 @@ class Part(Protocol):
 
 @dataclass
 class SitePart:
-    """An emitter's likelihoods. Only the `needed` sites can be in any parse; they lie at `entries` of the table."""
+    """An emitter's likelihoods, from entry `first` of the table on. Only the `needed` sites can be in any parse."""
 
     emitter: Emitter
     sites: Sites
     needed: np.ndarray
-    entries: np.ndarray
+    first: int
     row: int
     _kept: tuple[np.ndarray, np.ndarray] | None = field(default=None, repr=False)
+
+    @cached_property
+    def entries(self) -> np.ndarray:
+        return self.first + self.needed
 
     def vectors(self, setting: Setting) -> np.ndarray:
         return self.sites.vectors(self.emitter.chain.space.size, *setting.reading)

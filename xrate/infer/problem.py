@@ -11,7 +11,7 @@ from xrate.infer.factors import Factors
 from xrate.infer.lineages import choose_components
 from xrate.infer.model import Model, Setting, Tally
 from xrate.infer.parts import Part, Pass
-from xrate.infer.skipping import without_gappy_columns
+from xrate.infer.skipping import as_read
 from xrate.model.alignment import Alignment
 from xrate.model.chain import Chain, HybridChain
 from xrate.model.errors import AlignmentError
@@ -29,7 +29,7 @@ from xrate.runtime.threads import parallel_map
 
 R = TypeVar("R")
 
-_NO_TREE = Tree((-1,), ("",), np.zeros(1))
+NO_TREE = Tree((-1,), ("",), np.zeros(1))
 
 
 def _check_memory(model: Model, alignment: Alignment, spans: Spans) -> None:
@@ -51,8 +51,8 @@ class Problem:
 
     def __init__(self, model: Model, alignment: Alignment, prune: bool = True) -> None:
         self.model, self.alignment = model, alignment
-        self.tree = alignment.tree or _NO_TREE
-        self.data, self.kept = without_gappy_columns(model.grammar, alignment)
+        self.tree = alignment.tree or NO_TREE
+        self.data, self.kept = as_read(model.grammar, alignment)
         self.spans = Spans(model.machine, self.data.width, model.band)
         _check_memory(model, alignment, self.spans)
         self.topology = Topology(self.tree, list(alignment.rows))
@@ -138,7 +138,7 @@ class Problem:
                 return Tally(-math.inf)
             chart.count()
             tally.log_likelihood, edge_counts, table_counts = chart.log_weight, chart.edge_counts, chart.table_counts
-        tally.add(("edges",), edge_counts)
+        tally.add(("rules",), self.model.machine.rule_counts(edge_counts, setting.values[self.model.weights.rules]))
         for found in self._map_parts(lambda part: part.count(table, table_counts, now), now):
             tally.absorb(found)
         if self._only_parse:

@@ -1,4 +1,4 @@
-"""Leaving out the columns that are mostly gaps, for a grammar that asks for it."""
+"""An alignment as a grammar reads it: with its default rows, and without the columns that it skips."""
 
 from dataclasses import replace
 
@@ -11,12 +11,20 @@ from xrate.model.structure import UNPAIRED, nested_pairs
 from xrate.model.text import code_points, from_code_points
 
 
-def without_gappy_columns(grammar: Grammar, alignment: Alignment) -> tuple[Alignment, np.ndarray]:
+def as_read(grammar: Grammar, alignment: Alignment) -> tuple[Alignment, np.ndarray]:
     """What is left, and the numbers of its columns in `alignment`. A pair that loses a column becomes unpaired."""
+    if lacking := [row for row in grammar.default_rows if row not in alignment.gc]:
+        columns = alignment.first_column + np.arange(alignment.width)
+        repeated = {
+            row: from_code_points(code_points(grammar.default_rows[row]).take(columns, mode="wrap")) for row in lacking
+        }
+        alignment = replace(alignment, gc={**alignment.gc, **repeated})
     keep = np.ones(alignment.width, bool)
+    if grammar.reference_columns:
+        keep = ~np.isin(code_points(alignment.reference), code_points(alignment.gaps))
     if grammar.max_gap_share < 1:
         gaps = alignment.encode(grammar.alphabet) == grammar.alphabet.gap
-        keep = gaps.mean(axis=0) <= grammar.max_gap_share
+        keep &= gaps.mean(axis=0) <= grammar.max_gap_share
     kept = np.flatnonzero(keep)
     if keep.all():
         return alignment, kept

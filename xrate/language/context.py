@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 
+from xrate.language.sexpr import Item
 from xrate.model.alignment import Alignment
 from xrate.model.errors import XrateError, suggestion
 
@@ -13,7 +14,7 @@ class MacroContext:
     """Counts and tree loops see the first of `alignments`; `&frequency` sees them all."""
 
     alignments: Sequence[Alignment] = ()
-    settings: Mapping[str, str] = field(default_factory=dict)
+    settings: Mapping[str, Item] = field(default_factory=dict)
     genetic_code: str = "standard"
 
 

@@ -2,13 +2,14 @@
 
 import gc
 import logging
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from xrate.formats.files import read_text
-from xrate.language import prediction
+from xrate.language import genomes, prediction
 from xrate.language.alphabets import read_alphabet
 from xrate.language.chains import read_chain, read_hybrid
 from xrate.language.clauses import Clauses, Warn
@@ -31,6 +32,7 @@ _CLAUSES = (
     *("pseudocounts", "chain", "hybrid-chain", "nonterm", "nonterminal", "transform", "sum-from", "gff", "wiggle"),
     *DECLARATIONS,
     *prediction.CLAUSES,
+    *genomes.CLAUSES,
 )
 _NO_EFFECT = (
     *("transient-meta", "expected-counts", "expected-chain-counts", "observed-counts", "observed-chain-counts"),
@@ -60,6 +62,8 @@ class GrammarFile:
 
     def __init__(self, text: str, path: str = "<grammar>", warn: Warn = _log_warning) -> None:
         self.path, self.warn = path, warn
+        if "," in text and text.rstrip().endswith(";") and not re.search(r"\(\s*(alphabet|grammar|&)", text):
+            raise GrammarError("this is a Newick tree, not a grammar; give a tree with --newick", Origin(path))
         with _collector_paused():
             self.source = parse_sexpr(text, path)
             if "&include" in text:
@@ -164,6 +168,7 @@ def _read_grammar(form: Form, alphabet: Alphabet, warn: Warn, point_substitution
         origin=form.origin,
         profiles=profiles,
         **settings,
+        **genomes.read_settings(clauses, nonterminals, warn),
     )
 
 

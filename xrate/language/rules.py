@@ -16,7 +16,7 @@ from xrate.model.grammar import UNLABELLED, Annotation, Emission, Feature, GapMo
 
 _TAGS = ("infix", "prefix", "suffix", "sum-from")
 _GAP_RULES = (*get_args(GapRule), "ignore-gaps")
-_MODIFIERS = ("minlen", "maxlen", "gff", "vote", "gap-model", *_TAGS, *_GAP_RULES)
+_MODIFIERS = ("minlen", "maxlen", "gff", "vote", "min-rows", "gap-model", *_TAGS, *_GAP_RULES)
 _NO_EFFECT = ("min-len", "max-len")
 _TWIN_MARKS = ("*", "'")
 _GAP_MODEL_FIELDS = ("extend-prob", "end-prob", "insert-rate", "delete-rate")
@@ -209,6 +209,8 @@ class RuleReader:
         for name in _GAP_RULES:
             if name in clauses:
                 draft.gap_settings["gaps"] = "gaps-ok" if name == "ignore-gaps" else name
+        if "min-rows" in clauses:
+            draft.gap_settings["min_rows"] = int(min(clauses.number("min-rows"), 2**30))
         if "gap-model" in clauses:
             parts = Clauses(clauses.one("gap-model"), _GAP_MODEL_FIELDS, self.warn)
             draft.gap_settings["gap_model"] = GapModel(*map(parts.number, _GAP_MODEL_FIELDS))

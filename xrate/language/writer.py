@@ -83,7 +83,21 @@ def _header(grammar: Grammar, record: TrainingRecord | None) -> Iterator[str]:
     if grammar.require_parse:
         yield " (require-parse)"
     yield from _prediction_settings(grammar)
+    yield from (" " + format_item(clause) for clause in _genome_settings(grammar))
     yield from map(_track, grammar.tracks)
+
+
+def _genome_settings(grammar: Grammar) -> Iterator[tuple]:
+    if grammar.background:
+        yield "background", grammar.background
+    if grammar.span_limit is not None:
+        yield "span-limit", str(grammar.span_limit)
+    if grammar.reference_columns:
+        yield ("reference-columns",)
+    yield from (("default-row", ("row", row), ("labels", labels)) for row, labels in grammar.default_rows.items())
+    for segment in grammar.segments:
+        fields = zip(("row", "labels", "type", "strand", "show"), segment, strict=True)
+        yield "segment", *(field for field in fields if field[1])
 
 
 def _prediction_settings(grammar: Grammar) -> Iterator[str]:
@@ -152,6 +166,8 @@ def _emit_rule(name: str, emission: Emission) -> str:
     source = format_item([*_spell(emission.left, True), name, *_spell(emission.right, True)])
     products = format_item([*_spell(emission.left), name + "*", *_spell(emission.right)])
     lines = [f" (transform (from {source}) (to {products}) ({emission.gaps})"]
+    if emission.min_rows:
+        lines[0] += f" (min-rows {emission.min_rows})"
     if model := emission.gap_model:
         fields = [(key.replace("_", "-"), format_number(value)) for key, value in model._asdict().items()]
         lines.append(format_item(("gap-model", *fields)))

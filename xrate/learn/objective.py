@@ -1,13 +1,12 @@
 """What training maximises, with its gradient, over all the alignments."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from xrate.infer.model import Expectation, Setting, Tally
-from xrate.infer.problem import Problem
+from xrate.infer.corpus import Corpus, Estimate
+from xrate.infer.model import Expectation
 from xrate.learn.ascent import Point
 from xrate.learn.branch_lengths import LengthLimits, length_slopes, starting_lengths
 from xrate.learn.coordinates import Coordinates
@@ -15,55 +14,13 @@ from xrate.learn.freedom import Freedom
 from xrate.learn.m_step import information
 from xrate.learn.priors import add, complete_log_likelihood
 from xrate.model.errors import GrammarError
-from xrate.runtime.threads import parallel_map
-
-_PER_TREE = (("lengths",), ("traffic",), ("emissions",))
-
-
-@dataclass
-class Estimate:
-    """An E-step over all the alignments. `values` are the outputs of the freedom's tape."""
-
-    values: np.ndarray
-    lengths: list[np.ndarray]
-    setting: Setting
-    tally: Tally
-    log_likelihoods: list[float]
-    tree_tallies: list[Tally]
-
-    @property
-    def log_likelihood(self) -> float:
-        return self.tally.log_likelihood
-
-    def expectation(self, sign: int = 1) -> Expectation:
-        return self.setting.expectation(self.tally, sign)
-
-
-def estimate(
-    problems: Sequence[Problem],
-    values: np.ndarray,
-    lengths: list[np.ndarray],
-    *,
-    branches: bool = False,
-    cooling: float = 1.0,
-    exit_values: np.ndarray | None = None,
-) -> Estimate:
-    """Impossible alignments get -inf in `log_likelihoods`, and so does the total."""
-    setting = Setting(problems[0].model, values, exit_values)
-    found = Estimate(values, lengths, setting, Tally(), [], [])
-    jobs = zip(problems, lengths, strict=True)
-    for tally in parallel_map(lambda job: job[0].expect(setting, job[1], branches=branches, cooling=cooling), jobs):
-        found.tree_tallies.append(Tally(0.0, {key: tally.sums.pop(key) for key in _PER_TREE if key in tally.sums}))
-        found.log_likelihoods.append(tally.log_likelihood)
-        found.tally.absorb(tally)
-    return found
 
 
 @dataclass
 class Contrast:
     """Makes the objective P(annotation | alignment). The penalty pulls the logs of the values towards `centre`."""
 
-    unlabelled: Sequence[Problem]
+    unlabelled: Corpus
     centre: np.ndarray
     penalty: float
 
@@ -74,16 +31,16 @@ class Objective:
     def __init__(
         self,
         freedom: Freedom,
-        problems: Sequence[Problem],
+        corpus: Corpus,
         prior: Expectation,
         limits: LengthLimits | None = None,
         contrast: Contrast | None = None,
     ) -> None:
-        self.freedom, self.problems, self.prior, self.limits, self.contrast = freedom, problems, prior, limits, contrast
-        self.lengths = [problem.tree.lengths for problem in problems]
+        self.freedom, self.corpus, self.prior, self.limits, self.contrast = freedom, corpus, prior, limits, contrast
+        self.lengths = [tree.lengths for tree in corpus.trees]
         self.coordinates = freedom.coordinates
         if limits:
-            self.lengths = [np.concatenate([p.tree.lengths[:1], starting_lengths(p.tree, limits)]) for p in problems]
+            self.lengths = [np.concatenate([tree.lengths[:1], starting_lengths(tree, limits)]) for tree in corpus.trees]
             count = sum(len(lengths) - 1 for lengths in self.lengths)
             self.coordinates = self.coordinates.joined(Coordinates.for_rates(count, limits.shortest, limits.longest))
 
@@ -112,7 +69,7 @@ class Objective:
         if not (np.abs(trace.values) < 1e100).all():
             return Point.impossible(position)
         try:
-            found = estimate(self.problems, trace.values, lengths, branches=bool(self.limits))
+            found = self.corpus.estimate(trace.values, lengths, branches=bool(self.limits))
         except GrammarError:  # a trial step made a null cycle diverge
             return Point.impossible(position)
         if not math.isfinite(found.log_likelihood):
@@ -122,7 +79,7 @@ class Objective:
         slopes += self.prior.slopes(trace.values)
         counts = add(expectation, self.prior).counts
         if self.contrast:
-            blind = estimate(self.contrast.unlabelled, trace.values, lengths, branches=bool(self.limits))
+            blind = self.contrast.unlabelled.estimate(trace.values, lengths, branches=bool(self.limits))
             blind_expectation, blind_slopes, blind_by_length, _ = self._derivatives(blind)
             drift = np.log(np.maximum(free_values, 1e-100) / self.contrast.centre)
             value -= blind.log_likelihood + self.contrast.penalty * float(drift @ drift) / 2

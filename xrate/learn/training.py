@@ -1,19 +1,19 @@
 """Training: a few rounds of EM, then quasi-Newton rounds on the gradient that the same counts give."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
 
+from xrate.infer.corpus import Corpus, Estimate
 from xrate.infer.model import Expectation
-from xrate.infer.problem import Problem
 from xrate.learn.ascent import Point, climb
 from xrate.learn.branch_lengths import LengthLimits
 from xrate.learn.freedom import Freedom
 from xrate.learn.m_step import maximise
-from xrate.learn.objective import Contrast, Estimate, Objective, estimate
+from xrate.learn.objective import Contrast, Objective
 from xrate.learn.priors import Pseudocounts, add, complete_log_likelihood, prior_counts
 from xrate.model.errors import GrammarError
 
@@ -71,10 +71,10 @@ def _until_stopped(rounds: Iterator[Round], options: TrainingOptions) -> Iterato
 
 
 class Trainer:
-    def __init__(self, freedom: Freedom, problems: Sequence[Problem], options: TrainingOptions) -> None:
-        self.freedom, self.problems, self.options = freedom, problems, options
+    def __init__(self, freedom: Freedom, corpus: Corpus, options: TrainingOptions) -> None:
+        self.freedom, self.corpus, self.options = freedom, corpus, options
         self.prior = prior_counts(freedom, options.pseudocounts)
-        self.objective = Objective(freedom, problems, self.prior, options.branch_limits)
+        self.objective = Objective(freedom, corpus, self.prior, options.branch_limits)
 
     def as_written(self) -> Estimate:
         """The grammar's own numbers, which need not be normalised or reversible as trained ones are."""
@@ -82,7 +82,7 @@ class Trainer:
             self.freedom.model.as_written.values,
             self.freedom.start[len(self.freedom.model.grammar.values) :],
         )
-        return estimate(self.problems, np.concatenate([written, generated]), self.objective.lengths)
+        return self.corpus.estimate(np.concatenate([written, generated]), self.objective.lengths)
 
     def run(self, start: Estimate, report: Callable[[Round, bool], None]) -> Round:
         """`report` hears of every round, and whether it is the best so far."""
@@ -100,12 +100,12 @@ class Trainer:
         assert best is not None
         return best
 
-    def discriminate(
-        self, start: Estimate, unlabelled: Sequence[Problem], penalty: float, report: Callable[[Round, bool], None]
-    ) -> Round:
+    def discriminate(self, start: Estimate, penalty: float, report: Callable[[Round, bool], None]) -> Round:
         nothing = Expectation(*np.zeros((2, len(start.values))))
-        contrast = Contrast(unlabelled, np.maximum(start.values[self.freedom.outputs], 1e-9), penalty)
-        self.objective = Objective(self.freedom, self.problems, nothing, contrast=contrast)
+        contrast = Contrast(
+            self.corpus.without_annotation(), np.maximum(start.values[self.freedom.outputs], 1e-9), penalty
+        )
+        self.objective = Objective(self.freedom, self.corpus, nothing, contrast=contrast)
         first = self.objective(self.objective.position(contrast.centre, []))
         for best in _until_stopped(
             map(_as_round, chain([first], climb(self.objective, first, TOLERANCE))), self.options
@@ -151,7 +151,7 @@ class Trainer:
 
     def _perturbed(self, start: Estimate, rng: np.random.Generator) -> Estimate:
         values = self.freedom.run(self._shaken(start.values[self.freedom.outputs], 1.0, rng)).values
-        return estimate(self.problems, values, start.lengths)
+        return self.corpus.estimate(values, start.lengths)
 
     def _annealed(self, start: Estimate, rng: np.random.Generator) -> Estimate:
         """Deterministic annealing (Ueda and Nakano 1998). A little noise lets merged classes part as it cools."""
@@ -159,9 +159,9 @@ class Trainer:
         for cooling in _COOLING:
             values = self._shaken(values, 0.1, rng)
             for _ in range(_ROUNDS_PER_COOLING):
-                found = estimate(self.problems, self.freedom.run(values).values, start.lengths, cooling=cooling)
+                found = self.corpus.estimate(self.freedom.run(values).values, start.lengths, cooling=cooling)
                 values = maximise(self.freedom, values, add(found.expectation(), self.prior))
-        return estimate(self.problems, self.freedom.run(self._shaken(values, 0.1, rng)).values, start.lengths)
+        return self.corpus.estimate(self.freedom.run(self._shaken(values, 0.1, rng)).values, start.lengths)
 
     def _variational(self, start: Estimate) -> Iterator[Round]:
         from xrate.learn.bayes import MeanField
@@ -170,7 +170,7 @@ class Trainer:
         found, means, energies = start, start.values[self.freedom.outputs], []
         while True:
             posterior = field.update(means, found.expectation())
-            found = estimate(self.problems, posterior.geometric, start.lengths, exit_values=posterior.arithmetic)
+            found = self.corpus.estimate(posterior.geometric, start.lengths, exit_values=posterior.arithmetic)
             means = posterior.free_means
             energies.append(found.log_likelihood - posterior.divergence)
             yield Round(found, energies[-1], posterior.arithmetic)

@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +13,20 @@ from xrate.model.errors import NOWHERE, AlignmentError, Origin
 from xrate.model.text import code_points, from_code_points
 from xrate.model.tree import Tree
 
+NO_DATA = "*"  # missing data in every alphabet
 _UNKNOWN = 255
+
+
+class Locus(NamedTuple):
+    """Where the row `reference` lies: from `start`, counted from 0, on `sequence`.
+
+    A genome is read in fragments, and one that `continues` belongs to the same alignment as the one before it.
+    """
+
+    sequence: str
+    start: int
+    reference: str
+    continues: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +47,8 @@ class Alignment:
     row_lines: Mapping[str, list[tuple[int, int]]] = field(default_factory=dict)
     # The text that `tree` was read from; empty once the tree has changed.
     newick: tuple[str, ...] = ()
+    locus: Locus | None = None
+    first_column: int = 0  # in the alignment that this is a section of
 
     @property
     def width(self) -> int:
@@ -39,7 +56,50 @@ class Alignment:
 
     @property
     def name(self) -> str:
+        if self.locus:
+            return self.locus.sequence
         return next((text for tag, text in self.gf if tag == "ID" and text), f"Alignment{self.number}")
+
+    @property
+    def reference(self) -> str:
+        return self.rows[self.locus.reference] if self.locus else next(iter(self.rows.values()))
+
+    @cached_property
+    def boundaries(self) -> np.ndarray:
+        """The position of each boundary between columns: on the reference if there is a locus, or else its number."""
+        if not self.locus:
+            return np.arange(self.width + 1)
+        return np.cumsum(
+            np.concatenate([[self.locus.start], ~np.isin(code_points(self.reference), code_points(self.gaps))])
+        )
+
+    @cached_property
+    def placed(self) -> np.ndarray:
+        """The columns that results are reported for: with a locus, those where the reference has a residue."""
+        return (
+            ~np.isin(code_points(self.reference), code_points(self.gaps + NO_DATA))
+            if self.locus
+            else np.ones(self.width, bool)
+        )
+
+    def where(self, column: int) -> str:
+        return (
+            f"{self.name}:{self.boundaries[column] + 1}" if self.locus else f"column {self.first_column + column + 1}"
+        )
+
+    def section(self, start: int, end: int) -> "Alignment":
+        locus = self.locus
+        if locus:
+            gaps = sum(self.reference.count(gap, 0, start) for gap in set(self.gaps))
+            locus = locus._replace(start=locus.start + start - gaps, continues=False)
+        rows, gc = ({name: text[start:end] for name, text in lines.items()} for lines in (self.rows, self.gc))
+        return replace(self, rows=rows, gc=gc, gr={}, locus=locus, first_column=self.first_column + start)
+
+    def followed_by(self, *later: "Alignment") -> "Alignment":
+        """They must have the same rows and `#=GC` tags."""
+        parts = self, *later
+        rows = {name: "".join(part.rows[name] for part in parts) for name in self.rows}
+        return replace(self, rows=rows, gc={tag: "".join(part.gc[tag] for part in parts) for tag in self.gc}, gr={})
 
     def with_tree(self, tree: Tree) -> "Alignment":
         return replace(self, tree=tree, newick=())
@@ -50,12 +110,14 @@ class Alignment:
         return replace(self, rows=rows, gc={}, gr={})
 
     def origin_of(self, name: str, column: int) -> Origin:
-        line = next((line for line, end in self.row_lines.get(name, ()) if column < end), self.origin.line)
+        line = next(
+            (line for line, end in self.row_lines.get(name, ()) if self.first_column + column < end), self.origin.line
+        )
         return Origin(self.origin.path, line)
 
     def encode(self, alphabet: Alphabet) -> np.ndarray:
         """[row, column] symbols of `alphabet`."""
-        table: dict[int, int] = defaultdict(lambda: _UNKNOWN)
+        table: dict[int, int] = defaultdict(lambda: _UNKNOWN, {ord(NO_DATA): alphabet.missing})
         table |= {ord(letter): symbol for letter, symbol in alphabet.symbols.items() if len(letter) == 1}
         table |= dict.fromkeys(map(ord, self.gaps), alphabet.gap)
         symbols = np.empty((len(self.rows), self.width), np.uint8)
@@ -69,7 +131,7 @@ class Alignment:
     def _foreign_letter(self, name: str, column: int, alphabet: Alphabet) -> AlignmentError:
         letter = self.rows[name][column]
         cause = (
-            f"row {name}, column {column + 1}: {letter!r} is not in the grammar's "
+            f"row {name}, {self.where(column)}: {letter!r} is not in the grammar's "
             f"{alphabet.name + ' ' if alphabet.name else ''}alphabet ({' '.join(alphabet.tokens)})"
         )
         if len(alphabet.tokens) <= 5 and len(set(self.rows[name].lower()) & set("eflipq")) > 1:

@@ -47,6 +47,7 @@ class Emission:
     annotations: tuple[Annotation, ...] = ()
     gaps: GapRule = "gaps-ok"
     gap_model: GapModel | None = None
+    min_rows: int = 0
 
     @property
     def slots(self) -> tuple[Slot, ...]:
@@ -90,6 +91,20 @@ class Vote(NamedTuple):
     left: tuple[int, ...]
     right: tuple[int, ...]
     exponent: float = 1.0
+
+
+class Segment(NamedTuple):
+    """Each run of columns with any of `labels` in `row` is a feature. If `phased`, they are a codon's positions."""
+
+    row: str
+    labels: str
+    type: str
+    strand: str = "."
+    shown: str = ""
+
+    @property
+    def phased(self) -> bool:
+        return self.type == "CDS" and len(self.labels) == 3
 
 
 class Decoding(NamedTuple):
@@ -170,6 +185,11 @@ class Grammar:
     max_gap_share: float = 1.0
     penalty: float | None = None  # set if the grammar is trained only discriminatively
     decoding: Decoding | None = None
+    segments: tuple[Segment, ...] = ()
+    background: str = ""
+    span_limit: int | None = None
+    reference_columns: bool = False
+    default_rows: Mapping[str, str] = field(default_factory=dict)  # each repeats along an alignment that lacks it
     meta: tuple[Any, ...] = ()
     origin: Origin = NOWHERE
 

@@ -10,6 +10,7 @@ from xrate.model.errors import GrammarError, some_of
 from xrate.model.grammar import Grammar, Nonterminal
 from xrate.parse.graphs import components
 from xrate.parse.lengths import length_bounds, successors
+from xrate.parse.spine import opened, recurrent_spine
 
 END = 0
 # The columns of `Machine.table`. A state that does not split has -1 for its halves.
@@ -60,12 +61,16 @@ class Machine:
     on that side only and never splits, and otherwise None.
     """
 
-    def __init__(self, grammar: Grammar, band: int | None = None) -> None:
+    def __init__(self, grammar: Grammar, band: int | None = None, cuts: tuple[bool, bool] = (False, False)) -> None:
+        """With `cuts`, it parses a window that is cut off from the rest of its alignment on the left or the right."""
         self.nonterminals = {each.name: each for each in grammar.nonterminals}
-        self._bounds = length_bounds(self.nonterminals, band)
         rules = [(each.name, target) for each in grammar.nonterminals for target in each.rules]
         self._rule_numbers = {rule: number for number, rule in enumerate(rules)}
-        start = grammar.nonterminals[0]
+        if any(cuts):
+            self.nonterminals, ending = opened(self.nonterminals, recurrent_spine(self.nonterminals, band), cuts)
+            self._rule_numbers |= {(name, None): _NO_RULE for name in ending}
+        self._bounds = length_bounds(self.nonterminals, band)
+        start = next(iter(self.nonterminals.values()))
         if start.name not in self._bounds:
             raise GrammarError(f"no parse from the start symbol {start.name} can ever end", start.origin)
         reached = [name for names in components([start.name], self._live_successors) for name in reversed(names)]
@@ -115,7 +120,7 @@ class Machine:
         targets = (
             [] if nonterminal.split else [to for to in successors(nonterminal) if to in self._bounds and to not in skip]
         )
-        return [_Edge(State(to), self._rule_numbers[nonterminal.name, to], factor) for to in targets]
+        return [_Edge(State(to), self._rule_numbers.get((nonterminal.name, to), _NO_RULE), factor) for to in targets]
 
     def _plain_states(self, nonterminal: Nonterminal) -> dict[State, list[_Edge]]:
         model = nonterminal.emission and nonterminal.emission.gap_model

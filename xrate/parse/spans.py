@@ -43,5 +43,9 @@ class Spans:
     def ends(self) -> np.ndarray:
         return self.starts + self.lengths
 
+    def end_cells(self, prefixes: bool) -> np.ndarray:
+        """For each length, the cell of the prefix or of the suffix."""
+        return self.first_cell[:-1] if prefixes else self.first_cell[1:] - 1
+
     def anchors(self, side: int) -> np.ndarray:
         return self.ends if side else self.starts

@@ -38,6 +38,21 @@ def _pool(count: int, process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(count, "xrate", initializer=lambda: setattr(_worker, "busy", True))
 
 
+def in_order(submit: Callable[[T], Future[R]], items: Iterable[T], ahead: int) -> Iterator[R]:
+    """The results of work that is submitted at most `ahead` items before it is wanted."""
+    pending: deque[Future[R]] = deque()
+    try:
+        for item in items:
+            pending.append(submit(item))
+            if len(pending) > ahead:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        for future in pending:
+            future.cancel()
+
+
 def parallel_map(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """Yield `function(item)` in order, a few items ahead. Only the outermost map of several items uses the pool."""
     count = _count.get() or available_cores()
@@ -47,14 +62,4 @@ def parallel_map(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         yield from map(function, chain(head, rest))
         return
     pool = _pool(count, os.getpid())
-    pending: deque[Future[R]] = deque()
-    try:
-        for item in chain(head, rest):
-            pending.append(pool.submit(function, item))
-            if len(pending) > 4 * count:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-    finally:
-        for future in pending:
-            future.cancel()
+    yield from in_order(lambda item: pool.submit(function, item), chain(head, rest), ahead=3 * count)

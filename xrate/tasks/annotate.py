@@ -1,120 +1,49 @@
-"""Scoring and annotating alignments."""
+"""Scoring and annotating alignments of any length."""
 
 import logging
-import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import tee
 
 import numpy as np
 
-from xrate.formats.tracks import sequence_id, wiggle_lines
-from xrate.infer.diagnosis import explain_impossible
-from xrate.infer.inference import Inference
+from xrate.formats.tracks import sequence_id, wiggle_header, wiggle_text
 from xrate.infer.model import Model
-from xrate.infer.pairs import Pairs, pair_posteriors
+from xrate.infer.windows import Window, cut_up, examine_windows, plan_windows
 from xrate.model.alignment import Alignment
 from xrate.model.grammar import Grammar
-from xrate.runtime.threads import parallel_map
-from xrate.tasks.features import LOG_2, FeatureWriter
-from xrate.tasks.reconstruct import Reconstruction, reconstruct
-from xrate.tasks.structures import decoded_rows, tenths
+from xrate.tasks.features import LOG_2
+from xrate.tasks.findings import Findings, Outputs, examine, needs_whole_alignments, stitched
 
 log = logging.getLogger("xrate")
 
 PAIR_HEADER = "alignment\tleft\tright\tprobability"
 
 
-@dataclass(frozen=True)
-class Outputs:
-    """What to report. Each threshold switches on a list of the posteriors above it."""
-
-    annotation: bool = True
-    best_score: bool = False
-    summed_score: bool = False
-    confidence: bool = False
-    span_threshold: float | None = None
-    hidden_classes: bool = False
-    ancestors: bool = False
-    ancestor_threshold: float | None = None
-    pair_threshold: float | None = None
-
-    @property
-    def spans(self) -> bool:
-        return self.confidence or self.span_threshold is not None
-
-    @property
-    def nodes(self) -> bool:
-        return self.hidden_classes or self.ancestors or self.ancestor_threshold is not None
-
-
-@dataclass
-class Findings:
-    """What one grammar found in one alignment. Scores are natural logs, and None if they were not needed."""
-
-    grammar: Grammar
-    best_score: float | None = None
-    summed_score: float | None = None
-    labels: dict[str, str] = field(default_factory=dict)
-    tracks: dict[str, np.ndarray] = field(default_factory=dict)
-    gff: list[str] = field(default_factory=list)
-    nodes: Reconstruction = field(default_factory=Reconstruction)
-    pairs: Pairs | None = None
-
-
-def has_features(grammar: Grammar) -> bool:
-    return any(nonterminal.features for nonterminal in grammar.nonterminals)
-
-
-def _examine(model: Model, alignment: Alignment, outputs: Outputs) -> Findings:
-    grammar, inference, found = model.grammar, Inference(model.as_written, alignment), Findings(model.grammar)
-    labelled = outputs.annotation and bool(grammar.annotation_rows or has_features(grammar))
-    parsed, lists_pairs = labelled or outputs.spans or outputs.nodes, outputs.pair_threshold is not None
-    posteriors = (
-        outputs.spans
-        or outputs.nodes
-        or lists_pairs
-        or bool((outputs.annotation and grammar.tracks) or (parsed and grammar.decoding))
-    )
-    if outputs.best_score or (parsed and not grammar.decoding):
-        found.best_score = inference.best.log_weight
-    if outputs.summed_score or posteriors:
-        found.summed_score = inference.inside.log_weight
-    if -math.inf in (found.best_score, found.summed_score) or (
-        grammar.require_parse and inference.inside.log_weight == -math.inf
-    ):
-        if grammar.require_parse:
-            raise explain_impossible(model.as_written, alignment)
-        log.warning(explain_impossible(model.as_written, alignment))
-        return found
-
-    if labelled:
-        found.labels = inference.labels() | (decoded_rows(inference, grammar.decoding) if grammar.decoding else {})
-    if outputs.pair_threshold is not None:
-        found.pairs = pair_posteriors(inference, outputs.pair_threshold)
-    if outputs.annotation:
-        found.tracks = inference.tracks()
-    if outputs.confidence:
-        found.labels[f"PC_{grammar.name}"] = tenths(inference.confidence())
-    if outputs.spans or (labelled and has_features(grammar)):
-        writer = FeatureWriter(inference, posteriors)
-        found.gff += writer.declared() if outputs.annotation else ()
-        found.gff += writer.posteriors(outputs.span_threshold) if outputs.spans else ()
-    if outputs.nodes:
-        found.nodes = reconstruct(inference, outputs.ancestors, outputs.hidden_classes, outputs.ancestor_threshold)
-    return found
+def format_score(score: float) -> str:
+    return f"{round(score / LOG_2, 4) + 0.0:.4f} bits"
 
 
 @dataclass
 class Annotated:
+    """An alignment or, unless `is_last`, the next part of one. `findings` go with `grammars`."""
+
     alignment: Alignment
+    grammars: Sequence[Grammar]
     findings: list[Findings]
+    is_last: bool = True
 
-    def gff(self) -> list[str]:
-        return [line for found in self.findings for line in found.gff]
+    def score_lines(self) -> Iterator[tuple[str, float]]:
+        for grammar, found in zip(self.grammars, self.findings, strict=True):
+            for kind, score in (("max", found.best_score), ("sum", found.summed_score)):
+                if score is not None:
+                    yield f"SC_{kind}_{grammar.name}", score
 
-    def wiggle(self) -> list[str]:
-        tracks = (track for found in self.findings for track in found.tracks.items())
-        return [line for name, values in tracks for line in wiggle_lines(name, self.alignment.name, values)]
+    def tracks(self) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+        """Each track's name, positions counted from 0, and values."""
+        for name, values in (track for found in self.findings for track in found.tracks.items()):
+            yield name, self.alignment.boundaries[:-1][self.alignment.placed], values[self.alignment.placed]
 
     def pair_table(self) -> list[str]:
         """Lines under PAIR_HEADER, with columns counted from 1."""
@@ -122,21 +51,20 @@ class Annotated:
         rows = (row for pairs in tables for row in zip(*(part.tolist() for part in pairs), strict=True))
         return [f"{name}\t{left + 1}\t{right + 1}\t{posterior:.6g}" for left, right, posterior in rows]
 
-    def marked_up(self, inline_gff: bool = True, inline_wiggle: bool = True) -> Alignment:
+    def marked_up(self, gff: Iterable[str] = (), inline_wiggle: bool = True) -> Alignment:
         """The alignment with the findings added. They replace those that an earlier run left in it."""
         alignment = self.alignment
         rows, gc, gr = dict(alignment.rows), dict(alignment.gc), dict(alignment.gr)
-        gf, gs = [], [line for found in self.findings for line in found.nodes.gs]
-        for found in self.findings:
-            for kind, score in (("max", found.best_score), ("sum", found.summed_score)):
-                if score is not None:
-                    gf.append((f"SC_{kind}_{found.grammar.name}", f"{round(score / LOG_2, 4) + 0.0:.4f} bits"))
+        gf = [(tag, format_score(score)) for tag, score in self.score_lines()]
+        gs = [line for found in self.findings for line in found.nodes.gs]
         for found in reversed(self.findings):  # where two grammars write the same row, the first has it
             rows |= found.nodes.rows
             gc |= found.labels
             gr |= {name: {**gr.get(name, {}), **marks} for name, marks in found.nodes.gr.items()}
-        gf += [("WIG", line) for line in self.wiggle()] if inline_wiggle else []
-        gf += [("GFF", line) for line in self.gff()] if inline_gff else []
+        for name, positions, values in self.tracks() if inline_wiggle else ():
+            text = wiggle_header(name) + "".join(wiggle_text(alignment.name, positions, values))
+            gf += [("WIG", line) for line in text.splitlines()]
+        gf += [("GFF", line) for line in gff]
         tags = {tag for _, tag, _ in gs}
         gs = [line for line in alignment.gs if line[1] not in tags] + gs
         return replace(alignment, rows=rows, gf=(*_not_superseded(alignment.gf, gf), *gf), gs=tuple(gs), gr=gr, gc=gc)
@@ -155,9 +83,46 @@ def _not_superseded(old: Sequence[tuple[str, str]], new: list[tuple[str, str]]) 
     return [line for line, kind in zip(old, _kinds(old), strict=True) if kind not in fresh]
 
 
+class _Examined:
+    """Every grammar's findings in one window. Each sees the input, not the others' findings."""
+
+    def __init__(self, models: list[Model], outputs: Outputs, window: Window) -> None:
+        self.findings = [examine(model, window, outputs) for model in models]
+        sides = [[seam for found in self.findings if (seam := found.seams[side]) is not None] for side in (0, 1)]
+        left, right = (np.concatenate(side) if len(side) == len(models) else None for side in sides)
+        self.seams: tuple[np.ndarray | None, np.ndarray | None] = left, right
+
+
+def _windows(
+    grammars: Sequence[Grammar], fragments: Iterable[Alignment], outputs: Outputs, band: int | None
+) -> Iterator[tuple[Window, list[Findings]]]:
+    models = [Model(grammar, band) for grammar in grammars]
+    plan = None if any(needs_whole_alignments(grammar, outputs) for grammar in grammars) else plan_windows(models)
+    for window, examined in examine_windows(partial(_Examined, models, outputs), cut_up(fragments, plan)):
+        for grammar, found in zip(grammars, examined.findings, strict=True):
+            if found.impossible and grammar.require_parse:
+                raise found.impossible
+            if found.impossible:
+                log.warning(found.impossible)
+        yield window, examined.findings
+
+
+def annotate_parts(
+    grammars: Sequence[Grammar], fragments: Iterable[Alignment], outputs: Outputs, band: int | None = None
+) -> Iterator[Annotated]:
+    """For a stream too long to hold: results come a window at a time, and their scores add up to the whole's."""
+    for window, findings in _windows(grammars, fragments, outputs, band):
+        yield Annotated(window.alignment.section(*window.core), grammars, findings, not window.cuts[1])
+
+
 def annotate(
     grammars: Sequence[Grammar], alignments: Iterable[Alignment], outputs: Outputs, band: int | None = None
 ) -> Iterator[Annotated]:
-    """In the order of `alignments`, which need trees. Each grammar sees the input, not the others' findings."""
-    models = [Model(grammar, band) for grammar in grammars]
-    return parallel_map(lambda each: Annotated(each, [_examine(model, each, outputs) for model in models]), alignments)
+    """One result for each of `alignments`, in order. They need trees."""
+    for_work, for_results = tee(alignments)
+    parts = []
+    for window, findings in _windows(grammars, for_work, outputs, band):
+        parts.append(findings)
+        if not window.cuts[1]:
+            yield Annotated(next(for_results), grammars, [stitched(each) for each in zip(*parts, strict=True)])
+            parts = []

@@ -19,6 +19,8 @@ class FeatureWriter:
     def __init__(self, inference: Inference, with_posteriors: bool) -> None:
         self.inference, self.with_posteriors = inference, with_posteriors
         self.machine, self.spans, self.serials = inference.machine, inference.spans, count(1)
+        # A genome's regions share one GFF3 file, in which IDs must be unique.
+        self.id_prefix = f"{locus.sequence}:{locus.start + 1}:" if (locus := inference.alignment.locus) else ""
         # Helper states speak for their nonterminal. Entering a null cycle and leaving at once is one node, not two.
         own = np.array([self.machine.number[State(name)] for name, _ in self.machine.states])
         parse = inference.parse
@@ -27,6 +29,7 @@ class FeatureWriter:
             (self.states == self.states[self.parents]) & (self.cells == self.cells[self.parents]) & (self.parents >= 0)
         )
         self.visible = ~doubled & (self.spans.lengths[self.cells] > 0)
+        self.visible[self.visible] = np.less(*inference.extents(self.cells[self.visible]))
 
     def _log_posteriors(self, states: np.ndarray, cells: np.ndarray) -> np.ndarray:
         found = np.zeros(len(states))
@@ -51,12 +54,12 @@ class FeatureWriter:
         for k, (state, start, end) in enumerate(zip(states, *inference.extents(cells), strict=True)):
             for feature in forms[state]:
                 serial = next(self.serials)
-                pairs = [("ID", str(serial))]
+                pairs = [("ID", f"{self.id_prefix}{serial}")]
                 for key, value in feature.group:
                     if key == "Parent" and value in names:
                         while open_ids[value] and not open_ids[value][-1][0] <= start < end <= open_ids[value][-1][1]:
                             open_ids[value].pop()
-                        pairs += [(key, str(enclosing)) for _, _, enclosing in open_ids[value][-1:]]
+                        pairs += [(key, f"{self.id_prefix}{enclosing}") for _, _, enclosing in open_ids[value][-1:]]
                     elif key != "ID":
                         pairs.append((key, value))
                 for value in (value for key, value in feature.group if key == "ID"):

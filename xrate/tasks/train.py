@@ -8,32 +8,22 @@ from functools import cached_property
 
 import numpy as np
 
+from xrate.infer.corpus import Corpus, Estimate
 from xrate.infer.diagnosis import explain_impossible
 from xrate.infer.evidence import without_annotation
-from xrate.infer.problem import Problem
 from xrate.language.writer import TrainingRecord
 from xrate.learn.freedom import Freedom
 from xrate.learn.m_step import counts_and_times
-from xrate.learn.objective import Estimate, estimate
 from xrate.learn.priors import prior_counts
 from xrate.learn.standard_errors import standard_errors
 from xrate.learn.training import Round, Trainer, TrainingOptions
 from xrate.model.alignment import Alignment
 from xrate.model.errors import AlignmentError, XrateError, some_of
 from xrate.model.grammar import Grammar
-from xrate.runtime.threads import parallel_map
 
 log = logging.getLogger("xrate")
 
 DEFAULT_PENALTY = 1.0
-
-
-def _ambiguity_cost(problem: Problem) -> float:
-    """What the 1/k of ambiguity codes takes from the log-likelihood. Each column is emitted once, so it is fixed."""
-    columns = problem.columns
-    costs = -np.log(columns.alphabet.weights.max(axis=1))
-    uses = np.bincount(columns.pattern_of, minlength=columns.patterns.shape[1])
-    return float(sum(costs[row] @ uses for row in columns.patterns))
 
 
 @dataclass
@@ -47,13 +37,8 @@ class Fit:
     trainer: Trainer
     state: Round
     rounds: int
-    inputs: Sequence[Alignment]
     free_energy: float | None = None
     conditional: float | None = None
-
-    @cached_property
-    def _fitted(self) -> dict[Alignment, int]:
-        return {problem.alignment: k for k, problem in enumerate(self.trainer.problems)}
 
     @property
     def score(self) -> float:
@@ -66,27 +51,28 @@ class Fit:
     @cached_property
     def alignments(self) -> list[Alignment]:
         """The inputs, with their branch lengths if those were fitted."""
-        if not self.trainer.options.branch_limits:
-            return list(self.inputs)
-        lengths = {each: self.state.estimate.lengths[k] for each, k in self._fitted.items()}
-        return [
-            each.with_tree(each.tree.with_lengths(lengths[each])) if each.tree and each in lengths else each
-            for each in self.inputs
-        ]
+        corpus = self.trainer.corpus
+        found = list(corpus.alignments)
+        for owner, tree, lengths in zip(corpus.owners, corpus.trees, self.state.estimate.lengths, strict=True):
+            if self.trainer.options.branch_limits and len(tree) > 1:
+                found[owner] = found[owner].with_tree(tree.with_lengths(lengths))
+        return found
 
     @cached_property
-    def _ambiguity_costs(self) -> list[float]:
-        return [self.state.estimate.setting.power * _ambiguity_cost(each) for each in self.trainer.problems]
+    def _measures(self) -> tuple[int, np.ndarray]:
+        return self.trainer.corpus.measure()
 
     @property
     def log_likelihoods(self) -> list[float]:
-        """For each input; -inf for one that was skipped."""
-        found = np.add(self.state.estimate.log_likelihoods, self._ambiguity_costs).tolist()
-        return [found[self._fitted[each]] if each in self._fitted else -math.inf for each in self.inputs]
+        """For each input; -inf for one that was left out."""
+        corpus, estimate = self.trainer.corpus, self.state.estimate
+        found = np.full(len(corpus.alignments), -np.inf)
+        found[corpus.owners] = estimate.log_likelihoods + estimate.setting.power * self._measures[1]
+        return found.tolist()
 
     @property
     def log_likelihood(self) -> float:
-        return self.score + sum(self._ambiguity_costs)
+        return self.score + self.state.estimate.setting.power * sum(self._measures[1].tolist())
 
     @property
     def parameters(self) -> dict[str, float]:
@@ -97,7 +83,7 @@ class Fit:
 
     @cached_property
     def _time_scale(self) -> np.ndarray | None:
-        has_branches = any(len(problem.tree) > 1 for problem in self.trainer.problems)
+        has_branches = any(len(tree) > 1 for tree in self.trainer.corpus.trees)
         return self.trainer.freedom.time_scale() if self.trainer.options.branch_limits and has_branches else None
 
     @property
@@ -109,8 +95,8 @@ class Fit:
         rootless = not self.grammar.hybrids and all(
             process.is_reversible for process in self.state.estimate.setting.processes
         )
-        for problem in self.trainer.problems:
-            tree, rows = problem.tree, problem.alignment.rows
+        corpus = self.trainer.corpus
+        for tree, rows in zip(corpus.trees, (corpus.alignments[owner].rows for owner in corpus.owners), strict=True):
             count += len(tree) - 1 - (rootless and len(tree.children[0]) == 2 and tree.names[0] not in rows)
         return count - (self._time_scale is not None)
 
@@ -118,7 +104,7 @@ class Fit:
     def sites(self) -> int:
         """Columns, or codons for a grammar that emits only codons."""
         word = math.gcd(*self.trainer.freedom.model.machine.widths.tolist()) or 1
-        return sum(problem.data.width for problem in self.trainer.problems) // word
+        return self._measures[0] // word
 
     @property
     def aic(self) -> float:
@@ -170,7 +156,7 @@ class Fit:
             lengths = [np.concatenate([each[:1], np.maximum(each[1:] * rate, limits.shortest)]) for each in lengths]
         if values is self.state.estimate.values:
             return self
-        return replace(self, state=Round(estimate(trainer.problems, values, lengths), self.state.objective, values))
+        return replace(self, state=Round(trainer.corpus.estimate(values, lengths), self.state.objective, values))
 
 
 def _mean_rate(found: Estimate) -> float:
@@ -184,21 +170,24 @@ def _mean_rate(found: Estimate) -> float:
 
 
 def _start(freedom: Freedom, alignments: Sequence[Alignment], options: TrainingOptions) -> tuple[Trainer, Estimate]:
-    """Leave out the alignments that the grammar cannot produce."""
-    trainer = Trainer(freedom, list(parallel_map(lambda each: Problem(freedom.model, each), alignments)), options)
+    """Leave out the alignments, or the windows of a long one, that the grammar cannot produce."""
+    trainer = Trainer(freedom, corpus := Corpus(freedom.model, alignments), options)
     start = trainer.as_written()
-    if start.log_likelihood > -math.inf:
+    impossible = {k for k, score in enumerate(start.piece_scores) if score == -math.inf}
+    if not impossible:
         return trainer, start
-    possible = []
-    for problem, lengths, score in zip(trainer.problems, start.lengths, start.log_likelihoods, strict=True):
-        if score > -math.inf:
-            possible.append(problem)
-            continue
-        reason = explain_impossible(start.setting, problem.alignment.with_tree(problem.tree.with_lengths(lengths)))
-        if freedom.model.grammar.require_parse or max(start.log_likelihoods) == -math.inf:
+    windows = {k: piece.window for k, piece in enumerate(corpus.pieces) if piece.sign > 0}
+    for window in (window for k, window in windows.items() if k in impossible):
+        reason = explain_impossible(freedom.model.for_cuts(window.cuts).as_written, window.data)
+        if freedom.model.grammar.require_parse or set(windows) <= impossible:
             raise reason
-        log.warning(f"{reason}; it is left out of training")
-    trainer = Trainer(freedom, possible, options)
+        part = (
+            f"the {window.alignment.width:,} columns from {window.alignment.where(0)} are"
+            if any(window.cuts)
+            else "it is"
+        )
+        log.warning(f"{reason}; {part} left out of training")
+    trainer = Trainer(freedom, corpus.without_pieces(impossible), options)
     return trainer, trainer.as_written()
 
 
@@ -239,10 +228,10 @@ def train(
         return report
 
     def generative_fit(state: Round) -> Fit:
-        return Fit(trainer, state, rounds, alignments, free_energy=state.objective if options.variational else None)
+        return Fit(trainer, state, rounds, free_energy=state.objective if options.variational else None)
 
     def conditional_fit(state: Round) -> Fit:
-        return Fit(trainer, state, rounds, alignments, conditional=state.objective)
+        return Fit(trainer, state, rounds, conditional=state.objective)
 
     if not only_discriminative:
         trainer, start = _start(Freedom(grammar, band), alignments, options)
@@ -254,7 +243,4 @@ def train(
     trainer, start = _start(
         Freedom(grammar, band, discriminative=True), alignments, replace(options, branch_limits=None)
     )
-    unlabelled = list(
-        parallel_map(lambda each: Problem(each.model, without_annotation(each.alignment, [grammar])), trainer.problems)
-    )
-    return conditional_fit(trainer.discriminate(start, unlabelled, penalty, reporter(conditional_fit)))
+    return conditional_fit(trainer.discriminate(start, penalty, reporter(conditional_fit)))

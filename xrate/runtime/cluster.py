@@ -1,0 +1,88 @@
+"""The same maps as on threads, run on a Dask cluster instead when one is in use."""
+
+import logging
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from functools import partial
+from typing import Any, Generic, TypeVar
+
+from xrate.runtime.threads import available_cores, in_order, parallel_map, use_threads
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_client: ContextVar[Any] = ContextVar("xrate_client", default=None)
+
+
+class ClusterUnavailable(Exception):
+    pass
+
+
+@contextmanager
+def use_cluster(address: str | None, workers: int | None = None) -> Iterator[None]:
+    """`address` is a Dask scheduler's, or "local" to start `workers` processes here, or None for threads alone."""
+    if address is None:
+        yield
+        return
+    try:
+        from distributed import Client, LocalCluster
+    except ImportError as problem:
+        raise ClusterUnavailable(
+            "a cluster needs Dask: install xrate with its extra, as in pip install '.[dask]'"
+        ) from problem
+    with ExitStack() as stack:
+        target: Any = address
+        if address == "local":
+            count, quiet = workers or available_cores(), logging.ERROR
+            cluster = LocalCluster(
+                n_workers=count, threads_per_worker=1, memory_limit=0, dashboard_address=None, silence_logs=quiet
+            )
+            target = stack.enter_context(cluster)
+        try:
+            client = stack.enter_context(Client(target, set_as_default=False))
+        except (OSError, ValueError) as problem:
+            raise ClusterUnavailable(f"cannot reach the Dask scheduler at {address}: {problem}") from problem
+        stack.callback(_client.reset, _client.set(client))
+        yield
+
+
+def _on_worker(function: Callable[..., R], *arguments: Any) -> R:
+    """Dask shares out the cores. Sums must not depend on a worker's BLAS threads, so those are held to one."""
+    from threadpoolctl import threadpool_limits
+
+    if os.environ.get("OPENBLAS_NUM_THREADS") != "1":
+        threadpool_limits(1, "blas")
+        os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    with use_threads(1):
+        return function(*arguments)
+
+
+def _submit(function: Callable, item: Any, *held: Any) -> Any:
+    """The item rides inside the callable, or Dask would search it for tasks."""
+    return _client.get().submit(partial(_on_worker, function, item), *held, pure=False)
+
+
+def distributed_map(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """`parallel_map`, for functions and items that can be pickled. Dask repeats any work that a lost worker took."""
+    if (client := _client.get()) is None:
+        return parallel_map(function, items)
+    return in_order(partial(_submit, function), items, ahead=2 * max(sum(client.nthreads().values()), 2))
+
+
+class Resident(Generic[T]):
+    """Objects that are built once and stay where they were built. Dask builds a lost one again."""
+
+    def __init__(self, build: Callable[[Any], T], seeds: Sequence[Any]) -> None:
+        self.is_remote = _client.get() is not None
+        self.held: list = (
+            [_submit(build, seed) for seed in seeds] if self.is_remote else list(parallel_map(build, seeds))
+        )
+
+    def map(self, function: Callable[[Any, T], R], arguments: Sequence[Any]) -> Iterator[R]:
+        """`function(argument, object)` for each object, in order."""
+        pairs = zip(arguments, self.held, strict=True)
+        if self.is_remote:
+            return in_order(lambda pair: _submit(function, *pair), pairs, ahead=len(self.held))
+        return parallel_map(lambda pair: function(*pair), pairs)

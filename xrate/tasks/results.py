@@ -1,0 +1,115 @@
+"""Writing results as they come: alignments, features, tracks and pairs."""
+
+import shutil
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from itertools import count
+from typing import IO, NamedTuple
+
+import numpy as np
+
+from xrate.formats import tracks
+from xrate.formats.files import PASS_THROUGH, replacing
+from xrate.formats.stockholm import stockholm_text
+from xrate.model.grammar import Grammar
+from xrate.tasks.annotate import PAIR_HEADER, Annotated, format_score
+from xrate.tasks.features import LOG_2
+from xrate.tasks.segments import Run, RunFinder
+
+
+class Destinations(NamedTuple):
+    """A path for each kind of result; "-" is stdout. GFF and tracks with none go inline in the alignments."""
+
+    alignments: str | None = None
+    scores: str | None = None
+    gff: str | None = None
+    bed: str | None = None
+    wiggle: str | None = None
+    bedgraph: str | None = None
+    pairs: str | None = None
+
+
+class _TrackFile:
+    """A browser wants each track in one piece, so all but the first wait in temporary files."""
+
+    def __init__(
+        self, file: IO[str], header: Callable[[str], str], text: Callable[[str, np.ndarray, np.ndarray], Iterator[str]]
+    ) -> None:
+        self.file, self.header, self.text = file, header, text
+        self.parts: dict[tuple[int, str], IO[str]] = {}
+
+    def write(self, result: Annotated) -> None:
+        for number, (name, positions, values) in enumerate(result.tracks()):
+            if (number, name) not in self.parts:
+                part = tempfile.TemporaryFile("w+", encoding="utf-8", errors=PASS_THROUGH) if self.parts else self.file  # noqa: SIM115
+                self.parts[number, name] = part
+                part.write(self.header(name))
+            for text in self.text(result.alignment.name, positions, values):
+                self.parts[number, name].write(text)
+
+    def flush(self) -> None:
+        for part in list(self.parts.values())[1:]:
+            with part:
+                part.seek(0)
+                shutil.copyfileobj(part, self.file)
+        self.parts.clear()
+
+
+def _gff_line(run: Run, source: str, serial: int) -> str:
+    segment = run.segment
+    attributes = [("ID", f"{segment.type}{serial}"), *([(segment.shown.lower(), run.shown)] if segment.shown else [])]
+    score = None if run.log_odds is None else run.log_odds / LOG_2
+    prefix = tracks.gff_prefix(run.sequence, source, segment.type)
+    return tracks.gff_line(
+        prefix, run.start, run.end, score, tracks.gff_attributes(attributes), segment.strand, run.phase
+    )
+
+
+def _bed_line(run: Run) -> str:
+    bits = (run.log_odds or 0.0) / LOG_2
+    return tracks.bed_line(run.sequence, run.start, run.end, run.segment.type, bits, run.segment.strand)
+
+
+def write_results(results: Iterable[Annotated], grammars: Sequence[Grammar], destinations: Destinations) -> None:
+    """Without a destination for alignments, the results are of a genome: GFF3 gets its header, and tracks one each."""
+    with ExitStack() as stack:
+        files = (stack.enter_context(replacing(path)) if path else None for path in destinations)
+        alignments, scores, gff, bed, wiggle, bedgraph, pairs = files
+        wiggles = _TrackFile(wiggle, tracks.wiggle_header, tracks.wiggle_text) if wiggle else None
+        bedgraphs = _TrackFile(bedgraph, tracks.bedgraph_header, tracks.bedgraph_text) if bedgraph else None
+        finders, serials, totals = list(map(RunFinder, grammars)), count(1), list[tuple[str, float]]()
+        if pairs:
+            pairs.write(PAIR_HEADER + "\n")
+        if gff and not alignments:
+            gff.write("##gff-version 3\n")
+        for result in results:
+            lines = [line for found in result.findings for line in found.gff]
+            for finder, found in zip(finders, result.findings, strict=True):
+                runs = finder.take(result.alignment, found.labels, found.odds, result.is_last)
+                if finder.grammar.segments or not alignments:
+                    lines += [_gff_line(run, finder.grammar.name, next(serials)) for run in runs]
+                if bed:
+                    bed.write("".join(map(_bed_line, runs)))
+            for file, table in ((gff, lines), (pairs, result.pair_table())):
+                if file:
+                    file.write("\n".join([*table, ""]))
+            for track_file in filter(None, (wiggles, bedgraphs)):
+                track_file.write(result)
+            if alignments:
+                if wiggles:
+                    wiggles.flush()
+                for text in stockholm_text(
+                    result.marked_up(() if gff else lines, inline_wiggle=not (wiggle or bedgraph))
+                ):
+                    alignments.write(text)
+            found_scores = list(result.score_lines())
+            totals = (
+                [(tag, total + score) for (tag, score), (_, total) in zip(found_scores, totals, strict=True)]
+                if totals
+                else found_scores
+            )
+        for track_file in filter(None, (wiggles, bedgraphs)):
+            track_file.flush()
+        if scores:
+            scores.write("".join(f"#=GF {tag} {format_score(total)}\n" for tag, total in totals))
