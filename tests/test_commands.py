@@ -184,3 +184,11 @@ def test_a_closed_pipe_ends_quietly(xrate):
 def test_help_loads_nothing_heavy():
     script = "import sys; from xrate.cli.entry import run; run('xrate', ['--help']); sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, check=False).returncode == 0
+
+
+@pytest.mark.parametrize("preset", ["hky85", "pfold", "rna-structure", "coding-rna", "conserved", "m0"])
+def test_alignments_with_no_columns_or_only_gaps(xrate, preset):
+    text = stockholm([""] * 3, None) + stockholm(["---"] * 3, None) + stockholm(["acg"], None)
+    outcome = xrate(write("in.stk", text), "-p", preset, "-s", "--decode", "posterior")
+    assert [each.width for each in outcome.alignments] == [0, 3, 3]
+    assert "nan" not in outcome.out

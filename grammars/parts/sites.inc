@@ -11,6 +11,8 @@
 
 ;; Emit TERMINALS again and again.
 (&macro repeat (TERMINALS)
+ (transform (from (Start)) (to (Site)))
+ (transform (from (Start)) (to ()))
  (transform (from (Site)) (to ((&foreach EACH TERMINALS EACH) Site*)))
  (transform (from (Site*)) (to (Site)))
  (transform (from (Site*)) (to ())))

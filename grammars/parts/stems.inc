@@ -1,8 +1,8 @@
 ;; A chain for paired columns, for use after neutral.inc. The pair frequencies are round numbers near those
 ;; that pfold learns from Rfam. Each base changes at its own speed, or both change at once.
 (const-pgroup
- ((pair_gc 0.27) (pair_cg 0.25) (pair_at 0.17) (pair_ta 0.17) (pair_gt 0.05) (pair_tg 0.05)
-  (&foreach WORD (aa ac ag ca cc ct ga gg tc tt) ((&cat pair_ WORD) 0.004))))
+ ((pair_gc 0.24) (pair_cg 0.24) (pair_at 0.16) (pair_ta 0.16) (pair_gt 0.06) (pair_tg 0.06)
+  (&foreach WORD (aa ac ag ca cc ct ga gg tc tt) ((&cat pair_ WORD) 0.008))))
 (rate (single 2) (double 1))
 (&macro stem-chain (LEFT RIGHT LEFT-SPEED RIGHT-SPEED)
  (chain (update-policy parametric) (terminal (LEFT RIGHT))

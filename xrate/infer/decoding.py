@@ -29,14 +29,14 @@ class LabelPosteriors:
                 state: tuple((names[state].name, k) for k in range(len(word))) for state, word in self.words.items()
             }
         self.by_cell: dict[tuple, np.ndarray] = defaultdict(lambda: np.zeros(spans.count))
-        self.by_column: dict[tuple, np.ndarray] = defaultdict(lambda: np.zeros(spans.columns))
+        self.by_column: dict[tuple, np.ndarray] = defaultdict(lambda: np.zeros(spans.columns + 1))
         for state, emission in emissions.items():
             cells = slice(spans.lower[state], spans.upper[state])
             if all(emission.widths):
                 self.by_cell[emission.widths, self.words[state]][cells] += chart.posteriors(state)
             else:
                 for label, columns in zip(self.words[state], problem.emitted_columns(emission, cells), strict=True):
-                    self.by_column[label] += np.bincount(columns, chart.posteriors(state), spans.columns)
+                    self.by_column[label] += np.bincount(columns, chart.posteriors(state), spans.columns + 1)
 
     def at(self, state: int, cells: np.ndarray | slice) -> Iterator[np.ndarray]:
         """For each column that the state emits at these cells, the posterior of what it says of that column."""

@@ -87,7 +87,7 @@ class DistanceModel:
         codes = np.ascontiguousarray(sites.codes(slice(-1), slice(None)), np.uint16)
         count = len(codes)
         distances = np.zeros((count, count))
-        batch = max(1, _TASK_WORK // (count * (len(weights) + len(informative))))
+        batch = max(1, _TASK_WORK // (count * (len(weights) + len(informative) + 1)))
 
         def fill(first: int) -> None:
             tallies, pairs = np.zeros(len(informative)), np.empty(len(informative), np.int64)

@@ -72,7 +72,7 @@ def word_weights(letters: np.ndarray, symbols: np.ndarray) -> np.ndarray:
     """[code, word] products of `letters[symbol, letter]`. A word's first position varies fastest."""
     table = np.ones((len(symbols), 1))
     for shown in symbols.T:
-        table = (letters[shown][:, :, None] * table[:, None, :]).reshape(len(table), -1)
+        table = (letters[shown][:, :, None] * table[:, None, :]).reshape(len(table), letters.shape[1] * table.shape[1])
     return table
 
 

@@ -1,0 +1,144 @@
+"""Votes, tempering, posterior decoding, and the structure presets."""
+
+import math
+import re
+import runpy
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pytest
+from builders import FROZEN_LOOP, ROOT, UNIFORM, chain, grammar, infer, load, random_rows, read, stems, stockholm, two_zones, write
+from oracles import all_parses
+
+from xrate.infer.pairs import pair_posteriors, parsed_pairs
+from xrate.model.structure import nested_pairs, wuss
+
+
+def with_clauses(clauses):
+    return grammar(FROZEN_LOOP, chain("X"), clauses)
+
+
+def log_weight(text, rows):
+    return infer(text, stockholm(rows)).inside.log_weight
+
+
+def test_an_emission_power_scales_the_score():
+    rows = ["aac", "agc", "gg-"]
+    assert log_weight(with_clauses("(emission-power 0.7)"), rows) == pytest.approx(0.7 * log_weight(UNIFORM, rows))
+
+
+def test_a_residue_error_sums_over_what_was_really_there():
+    skewed = grammar(FROZEN_LOOP, chain("X", [0.7, 0.1, 0.1, 0.1], {}), "(residue-error 0.06)")
+    assert math.exp(log_weight(skewed, ["a", "-", "-"])) == pytest.approx(0.94 * 0.7 + 0.02 * 0.3)
+    assert math.exp(log_weight(skewed, ["a", "c", "-"])) == pytest.approx(0.7 * 0.94 * 0.02 + 0.1 * 0.02 * 0.94 + 0.2 * 0.02**2)
+
+
+def test_gappy_columns_are_left_out_and_get_no_label():
+    text = two_zones(np.random.default_rng(1), more="(skip-gappy-columns 0.5)")
+    full, kept = infer(text, stockholm(["acg-t", "a-g-t", "g--at"])), infer(text, stockholm(["agt", "agt", "g-t"]))
+    assert full.inside.log_weight == kept.inside.log_weight
+    assert full.labels()["ZONE"] == ".".join(kept.labels()["ZONE"])
+
+
+@pytest.mark.parametrize("exponent", [1, 0.5])
+def test_a_vote_weighs_words_by_their_share_of_the_rows(exponent):
+    profile = "(profile (name P) (weights (ac 3) (a- 0.5) (gc 7)))"
+    vote = f"(nonterminal (name S) (vote (profile P) (left -1 0) (exponent {exponent})))"
+    rows = ["ac", "ac", "r-"]
+    # The first two rows are copies and share the first column's vote; the third has no plain token, and so no weight.
+    assert log_weight(with_clauses(profile + vote), rows) - log_weight(UNIFORM, rows) == pytest.approx(math.log(3), abs=1e-4)
+    rows = ["ac", "ac", "gc"]
+    shares = np.array([(1 / 2 + 2 / 3) / 2, (1 / 2 + 1 / 3) / 2]) ** exponent
+    assert log_weight(with_clauses(profile + vote), rows) - log_weight(UNIFORM, rows) == pytest.approx(shares @ np.log([3, 7]))
+
+
+@pytest.mark.parametrize("gamma", [0.5, 3, 20])
+def test_posterior_decoding_finds_the_most_accurate_parse(gamma):
+    rng = np.random.default_rng(2)
+    text, data = stems(rng, f"(posterior-decoding (gamma {gamma}))"), stockholm(["ggatacc", "gcatagc", "gaat-tc"])
+    parses = [(weight, [(start, end - 1) for name, start, end in nodes if name == "P"]) for weight, nodes in all_parses(load(text), read(data))]
+    chances = Counter()
+    for weight, pairs in parses:
+        chances.update(dict.fromkeys(pairs, weight / sum(weight for weight, _ in parses)))
+    best = max((pairs for _, pairs in parses), key=lambda pairs: sum((gamma + 1) * chances[pair] - 1 for pair in pairs))
+    inference = infer(text, data)
+    assert sorted(parsed_pairs(inference)) == sorted(best)
+    left, right, posteriors = pair_posteriors(inference, 0)
+    assert dict(zip(zip(left, right, strict=True), posteriors, strict=True)) == pytest.approx(chances)
+
+
+def test_posterior_decoding_of_an_hmm_takes_each_columns_likeliest_label(xrate):
+    rng = np.random.default_rng(3)
+    write("in.eg", two_zones(rng, more="(wiggle (name fast) (nonterminal F))"))
+    common = write("in.stk", stockholm(random_rows(rng, 200))), "-g", "in.eg"
+    outcome = xrate(*common, "--decode", "posterior")
+    fast = np.array(outcome.markup("WIG")[2:], float)
+    assert outcome.alignment.gc["ZONE"] == "".join(np.where(fast > 0.5, "f", "s"))
+    rarer = "f" if fast.mean() < 0.5 else "s"
+    assert xrate(*common, "--gamma", 4).alignment.gc["ZONE"].count(rarer) > outcome.alignment.gc["ZONE"].count(rarer)
+
+
+@pytest.mark.parametrize("structure", ["::<<-<__>>>:", "[,((<_>,<_>)-),<_>]::<_>", "{[(<><>)<>]<>}"])
+def test_wuss_marks_follow_from_the_pairs(structure):
+    assert "".join(wuss(nested_pairs(structure), len(structure))) == structure
+
+
+def test_crossing_brackets_are_not_nested_pairs():
+    assert sorted(nested_pairs("((.[[[..))..]]].[]")) == [(3, 14), (4, 13), (5, 12), (16, 17)]
+    assert nested_pairs("(()") is None
+
+
+def test_xfold_writes_wuss_confidence_and_pair_probabilities(xrate):
+    gc = xrate(ROOT / "data/hairpin.stk", "--pairs", "pairs.tsv", program="xfold").alignment.gc
+    assert re.fullmatch(r":{4}<{8}_{4}>{8}:{6}", gc["SS_cons"])
+    table = {(int(left), int(right)): float(p) for _, left, right, p in map(str.split, Path("pairs.tsv").read_text().splitlines()[1:])}
+    for left, right in nested_pairs(gc["SS_cons"]):
+        assert gc["SS_conf"][left] == gc["SS_conf"][right] == str(min(int(10 * table[left + 1, right + 1]), 9))
+
+
+@pytest.mark.parametrize("brackets", ["<>", "()", "[]"])
+def test_a_given_structure_is_a_constraint_unless_ignored(xrate, brackets):
+    rows = read((ROOT / "data/hairpin.stk").read_text()).rows.values()
+    write("in.stk", stockholm(rows, None, SS_cons=f".....{brackets[0]}.........{brackets[1]}.............."))
+    assert (5, 15) in nested_pairs(xrate("in.stk", program="xfold").alignment.gc["SS_cons"])
+    assert (5, 22) in nested_pairs(xrate("in.stk", "--ignore-annotation", program="xfold").alignment.gc["SS_cons"])
+
+
+def test_a_covarying_pseudoknot_gets_letters(xrate):
+    rng, rows = np.random.default_rng(4), []
+    for _ in range(8):
+        first, second = ("".join(rng.choice(list("ggccau"), size)) for size in (9, 6))
+        back, knot = (stem.translate(str.maketrans("acgu", "ugca"))[::-1] for stem in (first, second))
+        rows.append(f"aa{first}aa{second}aa{back}aaaaa{knot}aa")
+    write("in.stk", stockholm(rows, None))
+    assert xrate("in.stk", program="xfold").alignment.gc["SS_cons"] == "::<<<<<<<<<__AAAAAA__>>>>>>>>>:::::aaaaaa::"
+    assert "A" not in xrate("in.stk", "--pseudoknots", 1, program="xfold").alignment.gc["SS_cons"]
+
+
+def test_rfam_files_train_as_they_come(xrate, shared):
+    files = [shared / "data/rna/shapes/rnasep.stk", shared / "data/shapes/rfam_three.sto"]
+    outcome = xrate(*files, "-t", "fit.eg", "-mr", 3, "-noa", program="xfold")
+    objectives = list(map(float, re.findall(r"conditional objective = (\S+)", outcome.err)))
+    assert "WARNING" not in outcome.err
+    assert objectives == sorted(objectives)
+    assert len(set(objectives)) == 4
+    assert "SS_conf" in xrate(ROOT / "data/hairpin.stk", "-g", "fit.eg").alignment.gc
+
+
+def test_a_deep_family_has_normalised_posteriors(xrate, shared):
+    xrate(shared / "data/rna/shapes/RF00162_sam_3d.stk", "--ignore-annotation", "--pairs", "pairs.tsv", "-mpp", 0, program="xfold")
+    left, right, posteriors = np.loadtxt("pairs.tsv", skiprows=1, usecols=(1, 2, 3)).T
+    paired = np.bincount(np.concatenate([left, right]).astype(int), np.tile(posteriors, 2))
+    assert 0.99 < paired.max() < 1 + 1e-5
+
+
+def test_the_default_presets_beat_their_peers_on_held_out_data(xrate, shared):
+    """The peers are RNAalifold's RIBOSUM centroid, and a window regression on profiles."""
+    rna, protein = shared / "data/rna", shared / "data/protein"
+    write("rna.stk", xrate(rna / "test.stk", "--ignore-annotation", program="xfold").out)
+    _, true, called, right = runpy.run_path(str(rna / "score.py"))["count_pairs"](rna / "test.stk", "rna.stk", "SS_cons")
+    assert 2 * right / (true + called) > 0.748
+    write("protein.stk", xrate(protein / "test.stk", "--ignore-annotation", program="xprot").out)
+    _, counts = runpy.run_path(str(protein / "score.py"))["count_columns"](protein / "test.stk", "protein.stk", "DSSP")
+    assert sum(counts[mark, mark] for mark in "HEL") / counts.total() > 0.72
