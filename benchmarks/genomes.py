@@ -41,13 +41,13 @@ def conservation(data):
         ours = timed("xrate", "in.maf", "--newick", tree, "-p", "conserved")
         timed("xrate", "in.maf", "--newick", tree, "-p", "conserved", "--json", "fit.json")
         theirs, mine = read_wiggle(peer.output), read_wiggle(ours.output)
-        worst = max(abs(value - mine[position]) for position, value in theirs.items() if position in mine)
+        differences = np.array([abs(value - mine[position]) for position, value in theirs.items()])
         gap = json.loads(Path("fit.json").read_text())["log_likelihood"] - float(
             Path("lnl.txt").read_text().split()[-1]
         )
         print(
-            f"{name}: {len(theirs.keys() & mine.keys())} of phastCons's {len(theirs)} positions differ by at most "
-            f"{worst:.4f}, and lnL by {gap:.3f}; {ours.seconds:.1f} s against {peer.seconds:.1f} s"
+            f"{name}: {(differences > 0.002).sum()} of {len(theirs):,} posteriors differ by over 0.002 (at most "
+            f"{differences.max():.4f}), and lnL by {gap:.3f}; {ours.seconds:.1f} s against {peer.seconds:.1f} s"
         )
 
 

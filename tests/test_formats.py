@@ -11,6 +11,7 @@ from builders import TREE, stockholm, write
 from hypothesis import given
 from hypothesis import strategies as st
 
+from xrate.formats.decimals import number_lines
 from xrate.formats.files import replacing
 from xrate.formats.newick import format_newick, parse_newick
 from xrate.formats.stockholm import read_stockholm
@@ -119,6 +120,13 @@ def test_any_text_is_a_tree_or_our_error(text):
         assert error.cause.startswith("broken tree")
     else:
         assert parse_newick(format_newick(tree)).parents == tree.parents
+
+
+@given(st.lists(st.floats(-1e280, 1e280) | st.floats(0, 1) | st.sampled_from([0.0, 1e-5, 0.9999999, 120.0, 1e6])))
+def test_numbers_are_spelt_as_python_spells_them(values):
+    for value, text in zip(values, number_lines(np.array(values)).split(), strict=True):
+        assert text == f"{float(text):.6g}"
+        assert float(text) == pytest.approx(value, rel=5.001e-6, abs=1e-290)
 
 
 def test_real_files_have_their_known_shapes(shared):

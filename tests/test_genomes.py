@@ -305,7 +305,7 @@ def test_ten_rates_rank_conservation(xrate):
 
 
 def test_coding_sequence_alone_is_seldom_paired(xrate):
-    found = xrate(write("in.stk", stockholm(drawn(xrate, "m0", 900), SPECIES)), "-p", "coding-rna").alignment.gc
+    found = xrate(write("in.stk", stockholm(drawn(xrate, "m0", 900), None)), "-p", "coding-rna").alignment.gc
     assert found["CODON"] == "123" * 300
     assert len(re.findall(r"[<>()\[\]{}]", found["SS_cons"])) < 45
 

@@ -8,7 +8,21 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from builders import FROZEN_LOOP, ROOT, UNIFORM, chain, grammar, infer, load, random_rows, read, stems, stockholm, two_zones, write
+from builders import (
+    FROZEN_LOOP,
+    ROOT,
+    UNIFORM,
+    chain,
+    grammar,
+    infer,
+    load,
+    random_rows,
+    read,
+    stems,
+    stockholm,
+    two_zones,
+    write,
+)
 from oracles import all_parses
 
 from xrate.infer.pairs import pair_posteriors, parsed_pairs
@@ -31,7 +45,9 @@ def test_an_emission_power_scales_the_score():
 def test_a_residue_error_sums_over_what_was_really_there():
     skewed = grammar(FROZEN_LOOP, chain("X", [0.7, 0.1, 0.1, 0.1], {}), "(residue-error 0.06)")
     assert math.exp(log_weight(skewed, ["a", "-", "-"])) == pytest.approx(0.94 * 0.7 + 0.02 * 0.3)
-    assert math.exp(log_weight(skewed, ["a", "c", "-"])) == pytest.approx(0.7 * 0.94 * 0.02 + 0.1 * 0.02 * 0.94 + 0.2 * 0.02**2)
+    assert math.exp(log_weight(skewed, ["a", "c", "-"])) == pytest.approx(
+        0.7 * 0.94 * 0.02 + 0.1 * 0.02 * 0.94 + 0.2 * 0.02**2
+    )
 
 
 def test_gappy_columns_are_left_out_and_get_no_label():
@@ -47,17 +63,24 @@ def test_a_vote_weighs_words_by_their_share_of_the_rows(exponent):
     vote = f"(nonterminal (name S) (vote (profile P) (left -1 0) (exponent {exponent})))"
     rows = ["ac", "ac", "r-"]
     # The first two rows are copies and share the first column's vote; the third has no plain token, and so no weight.
-    assert log_weight(with_clauses(profile + vote), rows) - log_weight(UNIFORM, rows) == pytest.approx(math.log(3), abs=1e-4)
+    assert log_weight(with_clauses(profile + vote), rows) - log_weight(UNIFORM, rows) == pytest.approx(
+        math.log(3), abs=1e-4
+    )
     rows = ["ac", "ac", "gc"]
     shares = np.array([(1 / 2 + 2 / 3) / 2, (1 / 2 + 1 / 3) / 2]) ** exponent
-    assert log_weight(with_clauses(profile + vote), rows) - log_weight(UNIFORM, rows) == pytest.approx(shares @ np.log([3, 7]))
+    assert log_weight(with_clauses(profile + vote), rows) - log_weight(UNIFORM, rows) == pytest.approx(
+        shares @ np.log([3, 7])
+    )
 
 
 @pytest.mark.parametrize("gamma", [0.5, 3, 20])
 def test_posterior_decoding_finds_the_most_accurate_parse(gamma):
     rng = np.random.default_rng(2)
     text, data = stems(rng, f"(posterior-decoding (gamma {gamma}))"), stockholm(["ggatacc", "gcatagc", "gaat-tc"])
-    parses = [(weight, [(start, end - 1) for name, start, end in nodes if name == "P"]) for weight, nodes in all_parses(load(text), read(data))]
+    parses = [
+        (weight, [(start, end - 1) for name, start, end in nodes if name == "P"])
+        for weight, nodes in all_parses(load(text), read(data))
+    ]
     chances = Counter()
     for weight, pairs in parses:
         chances.update(dict.fromkeys(pairs, weight / sum(weight for weight, _ in parses)))
@@ -92,7 +115,10 @@ def test_crossing_brackets_are_not_nested_pairs():
 def test_xfold_writes_wuss_confidence_and_pair_probabilities(xrate):
     gc = xrate(ROOT / "data/hairpin.stk", "--pairs", "pairs.tsv", program="xfold").alignment.gc
     assert re.fullmatch(r":{4}<{8}_{4}>{8}:{6}", gc["SS_cons"])
-    table = {(int(left), int(right)): float(p) for _, left, right, p in map(str.split, Path("pairs.tsv").read_text().splitlines()[1:])}
+    table = {
+        (int(left), int(right)): float(p)
+        for _, left, right, p in map(str.split, Path("pairs.tsv").read_text().splitlines()[1:])
+    }
     for left, right in nested_pairs(gc["SS_cons"]):
         assert gc["SS_conf"][left] == gc["SS_conf"][right] == str(min(int(10 * table[left + 1, right + 1]), 9))
 
@@ -127,7 +153,15 @@ def test_rfam_files_train_as_they_come(xrate, shared):
 
 
 def test_a_deep_family_has_normalised_posteriors(xrate, shared):
-    xrate(shared / "data/rna/shapes/RF00162_sam_3d.stk", "--ignore-annotation", "--pairs", "pairs.tsv", "-mpp", 0, program="xfold")
+    xrate(
+        shared / "data/rna/shapes/RF00162_sam_3d.stk",
+        "--ignore-annotation",
+        "--pairs",
+        "pairs.tsv",
+        "-mpp",
+        0,
+        program="xfold",
+    )
     left, right, posteriors = np.loadtxt("pairs.tsv", skiprows=1, usecols=(1, 2, 3)).T
     paired = np.bincount(np.concatenate([left, right]).astype(int), np.tile(posteriors, 2))
     assert 0.99 < paired.max() < 1 + 1e-5
@@ -137,7 +171,9 @@ def test_the_default_presets_beat_their_peers_on_held_out_data(xrate, shared):
     """The peers are RNAalifold's RIBOSUM centroid, and a window regression on profiles."""
     rna, protein = shared / "data/rna", shared / "data/protein"
     write("rna.stk", xrate(rna / "test.stk", "--ignore-annotation", program="xfold").out)
-    _, true, called, right = runpy.run_path(str(rna / "score.py"))["count_pairs"](rna / "test.stk", "rna.stk", "SS_cons")
+    _, true, called, right = runpy.run_path(str(rna / "score.py"))["count_pairs"](
+        rna / "test.stk", "rna.stk", "SS_cons"
+    )
     assert 2 * right / (true + called) > 0.748
     write("protein.stk", xrate(protein / "test.stk", "--ignore-annotation", program="xprot").out)
     _, counts = runpy.run_path(str(protein / "score.py"))["count_columns"](protein / "test.stk", "protein.stk", "DSSP")

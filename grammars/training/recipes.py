@@ -86,7 +86,9 @@ def inullrna(name, alignments, settings):
 
 
 def ifold(name, alignments, settings):
-    grammar = with_gap_model(untrained("pfold", settings), name, trained("inullrna").nonterminals[0].emission.gap_model)
+    grammar = with_gap_model(
+        untrained("pfold", settings), name, trained("inullrna").nonterminals[-1].emission.gap_model
+    )
     return train(grammar, [as_pfold_row(each, strict_gaps=True) for each in alignments], OPTIONS).grammar
 
 

@@ -108,7 +108,7 @@ class Data:
             check_names(
                 replace(self.given[0], rows=dict.fromkeys(file.species, ""), origin=Origin(file.path)), self.tree
             )
-        self.alignments = with_trees(arguments, self.alignments, tree_file)
+        self.alignments = with_trees(arguments, self.alignments, tree_file, bool(self.genome))
         self.tree = self.alignments[0].tree if self.genome else self.tree
         return self.alignments
 

@@ -1,10 +1,13 @@
 """The commands' entry points. Only here does an error become a message and an exit status."""
 
+import gc
 import os
 import sys
+import time
 from collections.abc import Sequence
 from contextlib import ExitStack
 from importlib import import_module
+from typing import Any
 
 from xrate import __version__
 from xrate.cli import options
@@ -13,6 +16,16 @@ from xrate.model.errors import XrateError
 
 _DEFAULT_PRESETS = {"xrate": "rev", "xgram": "rev", "xfold": "rna-structure", "xprot": "protein-structure"}
 _INTERRUPTED, _BROKEN_PIPE = 130, 141
+
+
+def _load(command: str) -> Any:
+    """Importing makes many lasting objects and no garbage, so the collector is kept from searching them."""
+    gc.disable()
+    try:
+        return import_module(f"xrate.cli.{command}")
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _dispatch(program: str, words: Sequence[str]) -> None:
@@ -41,11 +54,11 @@ def _dispatch(program: str, words: Sequence[str]) -> None:
         from xrate.runtime.threads import use_threads
 
         if arguments.rndtime:
-            arguments.seed = import_module("time").time_ns()
+            arguments.seed = time.time_ns()
         cluster = use_cluster(getattr(arguments, "cluster", None), arguments.threads)
         try:
             with messages(arguments), use_threads(arguments.threads), cluster, ExitStack() as stack:
-                import_module(f"xrate.cli.{module}").run(arguments, stack)
+                _load(module).run(arguments, stack)
         except ClusterUnavailable as problem:
             raise XrateError(str(problem)) from problem
 

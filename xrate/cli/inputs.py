@@ -16,7 +16,7 @@ from xrate.model.alignment import Alignment
 from xrate.model.errors import Origin, TreeError, XrateError, suggestion
 from xrate.tasks.trees import TreeOptions, estimate_trees
 
-# Joint fits are compared with other programs', and 0.0001 on a branch that should be zero would show.
+# Over many columns, or beside another program's fit, 0.0001 on a branch that should be shorter would show.
 _SHORTEST, _SHORTEST_FITTED, _LONGEST_FITTED = 1e-4, 1e-8, 100.0
 _ROUNDS_BEFORE_JOINT_FIT = 4
 
@@ -53,15 +53,17 @@ def check_settings(arguments: SimpleNamespace, files: Sequence[GrammarFile]) -> 
             raise XrateError(f"the grammar has no option {name!r}{hint}")
 
 
-def _shortest(arguments: SimpleNamespace) -> float:
+def _shortest(arguments: SimpleNamespace, is_genome: bool = False) -> float:
     if arguments.branch_min is None:
-        return _SHORTEST_FITTED if arguments.fit_branches else _SHORTEST
+        return _SHORTEST_FITTED if arguments.fit_branches or is_genome else _SHORTEST
     if arguments.branch_min > 1:
         raise XrateError("-bmin must be at most 1")
     return arguments.branch_min
 
 
-def with_trees(arguments: SimpleNamespace, alignments: list[Alignment], tree_file: GrammarFile) -> list[Alignment]:
+def with_trees(
+    arguments: SimpleNamespace, alignments: list[Alignment], tree_file: GrammarFile, is_genome: bool
+) -> list[Alignment]:
     lacking = [each for each in alignments if each.tree is None and len(each.rows) > 1]
     if lacking and arguments.neighbor_joining is False:
         raise TreeError(f"{lacking[0].name} has no #=GF NH tree, and -nonj forbids building one", lacking[0].origin)
@@ -70,7 +72,7 @@ def with_trees(arguments: SimpleNamespace, alignments: list[Alignment], tree_fil
         refit = bool(lacking or arguments.tree_grammar) and not arguments.neighbor_joining
     if arguments.fit_branches and rounds is None:
         rounds = _ROUNDS_BEFORE_JOINT_FIT
-    limits = LengthLimits(_shortest(arguments), max_rounds=rounds)
+    limits = LengthLimits(_shortest(arguments, is_genome), max_rounds=rounds)
     options = TreeOptions(
         refit, bool(arguments.point_sub or arguments.fit_branches), bool(arguments.attach), limits, arguments.length
     )

@@ -18,7 +18,7 @@ from xrate.model.alignment import Alignment
 from xrate.model.errors import GrammarError, Origin, XrateError
 from xrate.model.grammar import Decoding, Grammar
 from xrate.tasks import check
-from xrate.tasks.annotate import annotate, annotate_parts
+from xrate.tasks.annotate import annotate_parts
 from xrate.tasks.findings import Outputs, has_features
 from xrate.tasks.report import format_json, summarise
 from xrate.tasks.results import Destinations, write_results
@@ -192,8 +192,7 @@ def run(arguments: SimpleNamespace, stack: ExitStack) -> None:
 
     # Labels that the grammar has just been trained on would only come back as its prediction.
     stream = data.stream(grammars[0], labelled=not _trains(arguments))
-    if data.genome:
-        if any(files):
-            write_results(annotate_parts(grammars, stream, outputs, arguments.length), grammars, files)
-    elif outputs != Outputs(annotation=False) or data.alignments != data.given:
-        write_results(annotate(grammars, stream, outputs, arguments.length), grammars, files)
+    if any(files) if data.genome else outputs != Outputs(annotation=False) or data.alignments != data.given:
+        write_results(
+            annotate_parts(grammars, stream, outputs, arguments.length, keep_whole=not data.genome), grammars, files
+        )

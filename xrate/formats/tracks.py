@@ -6,7 +6,9 @@ from itertools import pairwise
 
 import numpy as np
 
-_LINES_AT_ONCE = 20_000
+from xrate.formats.decimals import number_lines
+
+_LINES_AT_ONCE = 50_000
 _RESERVED = re.compile(r"[\x00-\x1f\x7f%;=&,]")
 _NOT_IN_ID = re.compile(r"[^a-zA-Z0-9.:^*$@!+_?|-]")
 
@@ -57,16 +59,16 @@ def bedgraph_header(track: str) -> str:
     return f"track type=bedGraph name={_track_name(track)}\n"
 
 
-def wiggle_text(sequence: str, positions: np.ndarray, values: np.ndarray) -> Iterator[str]:
-    breaks = np.flatnonzero(np.diff(positions, prepend=-2) != 1).tolist()
+def wiggle_text(sequence: str, positions: np.ndarray, values: np.ndarray, previous: int | None) -> Iterator[str]:
+    """`previous` is the position of the value that was written last, if it was on this sequence."""
+    breaks = np.flatnonzero(np.diff(positions, prepend=-2 if previous is None else previous) != 1).tolist()
+    yield number_lines(values[: breaks[0] if breaks else None])
     for first, last in pairwise([*breaks, len(values)]):
         yield f"fixedStep chrom={sequence_id(sequence)} start={positions[first] + 1} step=1\n"
-        for start in range(first, last, _LINES_AT_ONCE):
-            part = values[start : min(start + _LINES_AT_ONCE, last)].tolist()
-            yield "%.6g\n" * len(part) % tuple(part)
+        yield number_lines(values[first:last])
 
 
-def bedgraph_text(sequence: str, positions: np.ndarray, values: np.ndarray) -> Iterator[str]:
+def bedgraph_text(sequence: str, positions: np.ndarray, values: np.ndarray, previous: int | None) -> Iterator[str]:
     line = sequence_id(sequence).replace("%", "%%") + "\t%d\t%d\t%.6g\n"
     for start in range(0, len(values), _LINES_AT_ONCE):
         places, part = positions[start : start + _LINES_AT_ONCE], values[start : start + _LINES_AT_ONCE]

@@ -67,7 +67,7 @@ class Ancestors:
             if part.emitter.sign > 0
             for state in model.emitters[part.emitter]
         }
-        for state, emission, all_cells in inference.emissions_used():
+        for state, emission, all_cells in inference.emissions_used:
             part, name = parts[state], str(model.machine.states[state].name)
             chain = part.emitter.chain
             evolution = problem.evolution(chain, inference.setting, problem.tree.lengths, self.topology)

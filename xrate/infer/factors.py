@@ -44,7 +44,10 @@ class Factors:
         for state, allowed in enumerate(self.allowed):
             allowed[spans.lower[state] : spans.upper[state]] = True
         self._add_evidence()
-        if prune and spans.direction:
+        names = [model.machine.states[state].name for state in model.emissions]
+        # With no evidence and no long words, a parse soon reaches every state that it can loop through.
+        everywhere = not self._rows and model.machine.widths.max() == 1 and set(names) <= set(model.spine)
+        if prune and spans.direction and not everywhere:
             self.allowed &= reachable(model.machine, self.allowed)
         if (background := model.machine.number.get(State(model.grammar.background))) is not None:
             self.allowed[background, spans.lower[background] :] = True  # log-odds need it in every column

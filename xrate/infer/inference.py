@@ -1,6 +1,5 @@
 """What a grammar says about one alignment: scores, the best parse, labels and posteriors, each found on demand."""
 
-from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
@@ -13,6 +12,8 @@ from xrate.model.grammar import UNLABELLED, Annotation, Emission, Slot
 from xrate.model.text import code_points, from_code_points
 from xrate.parse.chart import Chart, Parse
 from xrate.parse.machine import State
+
+_LARGE_CHART = 20_000_000
 
 
 class Inference:
@@ -43,7 +44,10 @@ class Inference:
     def parse(self) -> Parse:
         """The likeliest parse or, with posterior decoding, the most accurate. The alignment must be possible."""
         if decoding := self.model.grammar.decoding:
-            return self.label_posteriors.best_parse(self.table, self.setting.best_edges, decoding.gamma)
+            pooled = self.label_posteriors
+            if self.spans.count * len(self.machine.states) > _LARGE_CHART:
+                del self.inside, self.counted  # decoding needs a chart of its own; these can be made again
+            return pooled.best_parse(self.table, self.setting.best_edges, decoding.gamma)
         return self.best.best_parse()
 
     def columns_of(self, emission: Emission, cells: np.ndarray | slice) -> np.ndarray:
@@ -55,11 +59,16 @@ class Inference:
         kept, boundaries = self.problem.kept, self.alignment.boundaries
         return boundaries[kept[self.spans.starts[cells]]], boundaries[kept[self.spans.ends[cells] - 1] + 1]
 
-    def emissions_used(self) -> Iterator[tuple[int, Emission, np.ndarray]]:
-        """Each emitting state of the best parse, with the cells where it is used."""
-        for state in np.flatnonzero(np.bincount(self.parse.states)).tolist():
-            if state in self.model.emissions:
-                yield state, self.model.emissions[state], self.parse.cells[self.parse.states == state]
+    @cached_property
+    def emissions_used(self) -> list[tuple[int, Emission, np.ndarray]]:
+        """Each emitting state of the parse, with the cells where it is used."""
+        states, cells = np.ascontiguousarray(self.parse.states), self.parse.cells.astype(np.intp)
+        used = np.flatnonzero(np.bincount(states)).tolist()
+        return [
+            (state, self.model.emissions[state], cells[states == state])
+            for state in used
+            if state in self.model.emissions
+        ]
 
     def _name(self, state: int) -> str:
         return str(self.machine.states[state].name)
@@ -68,7 +77,7 @@ class Inference:
         """The grammar's `#=GC` rows. Where the input has a row, only its blank positions are filled."""
         blank, given = UNLABELLED * self.alignment.width, self.alignment.gc
         rows = {tag: code_points(given.get(tag, blank)).copy() for tag in self.model.grammar.annotation_rows}
-        for state, emission, cells in self.emissions_used():
+        for state, emission, cells in self.emissions_used:
             columns = self.columns_of(emission, cells)
             for note in emission.annotations:
                 seen = rows[note.row][columns]
@@ -109,14 +118,14 @@ class Inference:
     def confidence(self) -> np.ndarray:
         """For each column, the posterior of the nonterminal and span that emit it in the best parse."""
         found = np.zeros(self.alignment.width)
-        for state, emission, cells in self.emissions_used():
+        for state, emission, cells in self.emissions_used:
             found[self.columns_of(emission, cells)] = self.posteriors_at(state, cells)[:, None]
         return found
 
     def label_confidence(self) -> np.ndarray:
         """For each column, the posterior of what the parse says of it; NaN if it was skipped."""
         found = np.full(self.alignment.width, np.nan)
-        for state, emission, cells in self.emissions_used():
+        for state, emission, cells in self.emissions_used:
             found[self.columns_of(emission, cells)] = np.column_stack(list(self.label_posteriors.at(state, cells)))
         return found
 
@@ -134,7 +143,7 @@ class Inference:
         odds[self.problem.kept] = 0.0
         if (background := self.machine.number.get(State(self.model.grammar.background))) is None:
             return odds
-        for state, emission, cells in self.emissions_used():
+        for state, emission, cells in self.emissions_used:
             odds[self.columns_of(emission, cells)] = self._emission_scores(state, cells)[:, None] / len(
                 emission.emitted
             )
@@ -148,8 +157,9 @@ class Inference:
     def column_posteriors(self, state: int, slot: Slot) -> np.ndarray:
         """For each column, the probability that this terminal of this state emits it."""
         emission, cells = self.model.emissions[state], slice(self.spans.lower[state], self.spans.upper[state])
-        columns = self.problem.kept[self.problem.emitted_columns(emission, cells)[emission.emitted.index(slot)]]
-        return np.bincount(columns, self.counted.posteriors(state), self.alignment.width)
+        side, offset = emission.offsets[slot]
+        kept = np.bincount(self.spans.anchors(side)[cells] + offset, self.counted.posteriors(state), self.spans.columns)
+        return kept if len(kept) == self.alignment.width else np.bincount(self.problem.kept, kept, self.alignment.width)
 
     def tracks(self) -> dict[str, np.ndarray]:
         found = {}

@@ -26,7 +26,7 @@ def _facing(inference: Inference, state: int, cells: np.ndarray) -> Iterator[tup
 
 
 def parsed_pairs(inference: Inference) -> list[tuple[int, int]]:
-    sides = (side for state, _, cells in inference.emissions_used() for side in _facing(inference, state, cells))
+    sides = (side for state, _, cells in inference.emissions_used for side in _facing(inference, state, cells))
     return [pair for left, right in sides for pair in zip(left.tolist(), right.tolist(), strict=True)]
 
 

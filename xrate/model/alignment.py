@@ -68,7 +68,7 @@ class Alignment:
     def boundaries(self) -> np.ndarray:
         """The position of each boundary between columns: on the reference if there is a locus, or else its number."""
         if not self.locus:
-            return np.arange(self.width + 1)
+            return np.arange(self.first_column, self.first_column + self.width + 1)
         return np.cumsum(
             np.concatenate([[self.locus.start], ~np.isin(code_points(self.reference), code_points(self.gaps))])
         )
@@ -88,6 +88,8 @@ class Alignment:
         )
 
     def section(self, start: int, end: int) -> "Alignment":
+        if (start, end) == (0, self.width):
+            return self
         locus = self.locus
         if locus:
             gaps = sum(self.reference.count(gap, 0, start) for gap in set(self.gaps))
@@ -120,9 +122,10 @@ class Alignment:
         table: dict[int, int] = defaultdict(lambda: _UNKNOWN, {ord(NO_DATA): alphabet.missing})
         table |= {ord(letter): symbol for letter, symbol in alphabet.symbols.items() if len(letter) == 1}
         table |= dict.fromkeys(map(ord, self.gaps), alphabet.gap)
+        quick = bytes(table[code] for code in range(256))
         symbols = np.empty((len(self.rows), self.width), np.uint8)
         for number, (name, row) in enumerate(self.rows.items()):
-            encoded = row.translate(table).encode("latin-1")
+            encoded = row.encode().translate(quick) if row.isascii() else row.translate(table).encode("latin-1")
             if (column := encoded.find(_UNKNOWN)) >= 0:
                 raise self._foreign_letter(name, column, alphabet)
             symbols[number] = np.frombuffer(encoded, np.uint8)

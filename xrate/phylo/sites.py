@@ -8,7 +8,7 @@ import numpy as np
 from xrate.model.alphabet import Alphabet
 from xrate.model.errors import AlignmentError
 from xrate.phylo.process import padded
-from xrate.runtime.numbering import number_columns, number_distinct
+from xrate.runtime.numbering import compact, number_columns, number_distinct
 
 MAX_CODES = 2**16
 
@@ -38,9 +38,9 @@ class Columns:
 
     def __init__(self, symbols: np.ndarray, alphabet: Alphabet) -> None:
         self.alphabet = alphabet
-        self.pattern_of, firsts = number_columns(symbols, alphabet.gap + 1)
+        self.pattern_of, firsts = number_columns(symbols, int(symbols.max(initial=0)) + 1)
         self.patterns = np.full((len(symbols) + 1, len(firsts) + 1), alphabet.missing, np.uint8)
-        self.patterns[:-1, :-1] = symbols[:, firsts]
+        self.patterns[:-1, :-1] = symbols.take(firsts, axis=1)
 
     def window(self, places: list[Place], anchors: np.ndarray) -> Window:
         """The patterns that `places` show from each of the column boundaries `anchors`."""
@@ -51,18 +51,19 @@ class Columns:
             )
         fenced = np.concatenate([[blank], self.pattern_of, [blank]], dtype=np.int32)
         seen = np.array([fenced.take(anchors + (place.offset + 1), mode="clip") for place in places])
-        pattern_at, firsts = number_columns(seen, blank + 1)
+        if len(places) == 1 and len(anchors) >= blank:
+            pattern_at, words = seen[0], np.arange(blank + 1)[None]
+        else:
+            pattern_at, firsts = number_columns(seen, blank + 1)
+            words = seen[:, firsts]
         radix, codes, symbols = alphabet.gap + 1, None, np.zeros((1, 0), int)
-        for place, shown in zip(places, seen[:, firsts], strict=True):
+        for place, shown in zip(places, words, strict=True):
             letters = self.patterns.take(shown, axis=1)
             letters = alphabet.complements[letters] if place.complemented else letters
-            keys = letters if codes is None else codes * np.int32(radix) + letters
-            present = np.zeros(len(symbols) * radix, bool)
-            present[keys] = True
-            kept = np.flatnonzero(present)
+            keys = letters.astype(np.int32) if codes is None else codes * np.int32(radix) + letters
+            codes, kept = compact(keys, len(symbols) * radix)
             if len(kept) > MAX_CODES:
                 raise AlignmentError(f"rows show more than {MAX_CODES:,} different words to one chain")
-            codes = (np.cumsum(present) - 1).astype(np.uint16)[keys]
             symbols = np.column_stack([symbols[kept // radix], kept % radix])
         assert codes is not None
         return Window(pattern_at, codes, symbols)
@@ -101,8 +102,12 @@ class Sites:
 
     def codes(self, rows: np.ndarray | slice, sites: np.ndarray | slice) -> np.ndarray:
         """[row, site] numbers of the rows of `symbols`."""
-        left, right = self.left_codes[rows][:, self.left[sites]], self.right_codes[rows][:, self.right[sites]]
-        return left * np.int32(self.radix) + right
+        left = self.left_codes[rows].take(self.left[sites], axis=1)
+        return (
+            left
+            if self.radix == 1
+            else left * np.int32(self.radix) + self.right_codes[rows].take(self.right[sites], axis=1)
+        )
 
     @cached_property
     def symbols(self) -> np.ndarray:

@@ -27,6 +27,11 @@ class _StampedCache(FunctionCache):
     def _index_key(self, signature: Any, codegen: Any) -> tuple:
         return (*super()._index_key(signature, codegen), _RUNTIME_STAMP)
 
+    def load_overload(self, signature: Any, target_context: Any) -> Any:
+        """numba would first load its whole compiler, and SciPy with it. Kernels that never allocate need neither."""
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, target_context)
+
 
 def kernel(function: F) -> F:
     """Compile a function that Python calls. It releases the GIL and is cached where a folder is writable."""

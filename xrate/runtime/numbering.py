@@ -43,3 +43,22 @@ def number_columns(matrix: np.ndarray, radix: int) -> tuple[np.ndarray, np.ndarr
         keys += row
         bound *= radix
     return number_distinct(keys)
+
+
+@kernel
+def _compact(keys: np.ndarray, ranks: np.ndarray, numbers: np.ndarray) -> None:
+    count = 0
+    for position in range(len(keys)):
+        key = np.uint64(keys[position])
+        if not ranks[key]:
+            count += 1
+            ranks[key] = count
+        numbers[position] = ranks[key] - 1
+
+
+def compact(keys: np.ndarray, bound: int) -> tuple[np.ndarray, np.ndarray]:
+    """Sixteen-bit numbers for an array of keys below a small `bound`, and the key that each number stands for."""
+    ranks, numbers = np.zeros(bound, np.int32), np.empty(keys.shape, np.uint16)
+    _compact(keys.ravel(), ranks, numbers.ravel())
+    kept = np.flatnonzero(ranks)
+    return numbers, kept[np.argsort(ranks[kept])]

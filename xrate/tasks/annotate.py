@@ -27,12 +27,13 @@ def format_score(score: float) -> str:
 
 @dataclass
 class Annotated:
-    """An alignment or, unless `is_last`, the next part of one. `findings` go with `grammars`."""
+    """An alignment, or a part of one whose last part may carry the `whole`. `findings` go with `grammars`."""
 
     alignment: Alignment
     grammars: Sequence[Grammar]
     findings: list[Findings]
     is_last: bool = True
+    whole: "Annotated | None" = None
 
     def score_lines(self) -> Iterator[tuple[str, float]]:
         for grammar, found in zip(self.grammars, self.findings, strict=True):
@@ -62,7 +63,7 @@ class Annotated:
             gc |= found.labels
             gr |= {name: {**gr.get(name, {}), **marks} for name, marks in found.nodes.gr.items()}
         for name, positions, values in self.tracks() if inline_wiggle else ():
-            text = wiggle_header(name) + "".join(wiggle_text(alignment.name, positions, values))
+            text = wiggle_header(name) + "".join(wiggle_text(alignment.name, positions, values, None))
             gf += [("WIG", line) for line in text.splitlines()]
         gf += [("GFF", line) for line in gff]
         tags = {tag for _, tag, _ in gs}
@@ -93,36 +94,38 @@ class _Examined:
         self.seams: tuple[np.ndarray | None, np.ndarray | None] = left, right
 
 
-def _windows(
-    grammars: Sequence[Grammar], fragments: Iterable[Alignment], outputs: Outputs, band: int | None
-) -> Iterator[tuple[Window, list[Findings]]]:
+def annotate_parts(
+    grammars: Sequence[Grammar],
+    alignments: Iterable[Alignment],
+    outputs: Outputs,
+    band: int | None = None,
+    *,
+    keep_whole: bool,
+) -> Iterator[Annotated]:
+    """Results a window at a time; their scores add up to the whole's. A genome's fragments cannot be kept whole."""
     models = [Model(grammar, band) for grammar in grammars]
     plan = None if any(needs_whole_alignments(grammar, outputs) for grammar in grammars) else plan_windows(models)
-    for window, examined in examine_windows(partial(_Examined, models, outputs), cut_up(fragments, plan)):
+    for_work, for_results = tee(alignments) if keep_whole else (iter(alignments), iter(()))
+    held = []
+    for window, examined in examine_windows(partial(_Examined, models, outputs), cut_up(for_work, plan)):
         for grammar, found in zip(grammars, examined.findings, strict=True):
             if found.impossible and grammar.require_parse:
                 raise found.impossible
             if found.impossible:
                 log.warning(found.impossible)
-        yield window, examined.findings
-
-
-def annotate_parts(
-    grammars: Sequence[Grammar], fragments: Iterable[Alignment], outputs: Outputs, band: int | None = None
-) -> Iterator[Annotated]:
-    """For a stream too long to hold: results come a window at a time, and their scores add up to the whole's."""
-    for window, findings in _windows(grammars, fragments, outputs, band):
-        yield Annotated(window.alignment.section(*window.core), grammars, findings, not window.cuts[1])
+        part = Annotated(window.alignment.section(*window.core), grammars, examined.findings, not window.cuts[1])
+        if keep_whole:
+            held.append(part.findings)
+            if part.is_last:
+                part.whole = Annotated(
+                    next(for_results), grammars, [stitched(each) for each in zip(*held, strict=True)]
+                )
+                held = []
+        yield part
 
 
 def annotate(
     grammars: Sequence[Grammar], alignments: Iterable[Alignment], outputs: Outputs, band: int | None = None
 ) -> Iterator[Annotated]:
     """One result for each of `alignments`, in order. They need trees."""
-    for_work, for_results = tee(alignments)
-    parts = []
-    for window, findings in _windows(grammars, for_work, outputs, band):
-        parts.append(findings)
-        if not window.cuts[1]:
-            yield Annotated(next(for_results), grammars, [stitched(each) for each in zip(*parts, strict=True)])
-            parts = []
+    return (part.whole for part in annotate_parts(grammars, alignments, outputs, band, keep_whole=True) if part.whole)

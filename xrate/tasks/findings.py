@@ -84,9 +84,6 @@ def stitched(parts: Sequence[Findings]) -> Findings:
     if not whole.impossible:
         whole.labels = {tag: "".join(part.labels[tag] for part in parts) for tag in parts[0].labels}
         whole.tracks = {name: np.concatenate([part.tracks[name] for part in parts]) for name in parts[0].tracks}
-        whole.odds = (
-            None if parts[0].odds is None else np.concatenate([part.odds for part in parts if part.odds is not None])
-        )
     return whole
 
 

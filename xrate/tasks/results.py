@@ -34,19 +34,26 @@ class _TrackFile:
     """A browser wants each track in one piece, so all but the first wait in temporary files."""
 
     def __init__(
-        self, file: IO[str], header: Callable[[str], str], text: Callable[[str, np.ndarray, np.ndarray], Iterator[str]]
+        self,
+        file: IO[str],
+        header: Callable[[str], str],
+        text: Callable[[str, np.ndarray, np.ndarray, int | None], Iterator[str]],
     ) -> None:
         self.file, self.header, self.text = file, header, text
         self.parts: dict[tuple[int, str], IO[str]] = {}
+        self.previous: int | None = None
 
     def write(self, result: Annotated) -> None:
+        last = None
         for number, (name, positions, values) in enumerate(result.tracks()):
             if (number, name) not in self.parts:
                 part = tempfile.TemporaryFile("w+", encoding="utf-8", errors=PASS_THROUGH) if self.parts else self.file  # noqa: SIM115
                 self.parts[number, name] = part
                 part.write(self.header(name))
-            for text in self.text(result.alignment.name, positions, values):
+            for text in self.text(result.alignment.name, positions, values, self.previous):
                 self.parts[number, name].write(text)
+            last = int(positions[-1]) if len(positions) else None
+        self.previous = None if result.is_last else last
 
     def flush(self) -> None:
         for part in list(self.parts.values())[1:]:
@@ -79,6 +86,7 @@ def write_results(results: Iterable[Annotated], grammars: Sequence[Grammar], des
         wiggles = _TrackFile(wiggle, tracks.wiggle_header, tracks.wiggle_text) if wiggle else None
         bedgraphs = _TrackFile(bedgraph, tracks.bedgraph_header, tracks.bedgraph_text) if bedgraph else None
         finders, serials, totals = list(map(RunFinder, grammars)), count(1), list[tuple[str, float]]()
+        inline: list[str] = []
         if pairs:
             pairs.write(PAIR_HEADER + "\n")
         if gff and not alignments:
@@ -96,12 +104,12 @@ def write_results(results: Iterable[Annotated], grammars: Sequence[Grammar], des
                     file.write("\n".join([*table, ""]))
             for track_file in filter(None, (wiggles, bedgraphs)):
                 track_file.write(result)
-            if alignments:
+            inline += lines if alignments and not gff else ()
+            if alignments and result.whole:
                 if wiggles:
                     wiggles.flush()
-                for text in stockholm_text(
-                    result.marked_up(() if gff else lines, inline_wiggle=not (wiggle or bedgraph))
-                ):
+                marked, inline = result.whole.marked_up(inline, inline_wiggle=not (wiggle or bedgraph)), []
+                for text in stockholm_text(marked):
                     alignments.write(text)
             found_scores = list(result.score_lines())
             totals = (

@@ -10,6 +10,8 @@ from xrate.model.alignment import Alignment
 from xrate.model.grammar import UNLABELLED, Grammar, Segment
 from xrate.model.text import code_points
 
+_CERTAIN = 1e6  # the log-odds of what the background cannot produce
+
 
 @dataclass(frozen=True)
 class Run:
@@ -52,15 +54,16 @@ class RunFinder:
 
     def _runs(self, segment: Segment, alignment: Alignment, labels: dict[str, str], odds: np.ndarray) -> Iterator[Run]:
         """Columns that were skipped or have no place on the reference neither join a run nor break it."""
-        columns = np.flatnonzero(alignment.placed & ~np.isnan(odds))
-        inside = np.isin(code_points(labels[segment.row])[columns], code_points(segment.labels))
-        unplaced = np.cumsum(np.diff(alignment.boundaries) * ~alignment.placed)[columns]
-        joined = np.concatenate([[False], inside[:-1] & inside[1:] & (np.diff(unplaced) == 0), [False]])[
-            : len(columns) + 1
-        ]
-        firsts, lasts = np.flatnonzero(inside & ~joined[:-1]), np.flatnonzero(inside & ~joined[1:])
-        sums, row = np.concatenate([[0.0], np.cumsum(np.nan_to_num(odds, posinf=1e4))]), labels[segment.row]
-        for first, last in zip(firsts.tolist(), lasts.tolist(), strict=True):
+        counted, row = alignment.placed & ~np.isnan(odds), labels[segment.row]
+        columns = np.flatnonzero(counted & np.isin(code_points(row), code_points(segment.labels), kind="sort"))
+        if not len(columns):
+            return
+        breakers = np.cumsum(np.where(alignment.placed, counted, np.diff(alignment.boundaries) > 0), dtype=np.int32)
+        firsts = np.flatnonzero(np.diff(breakers[columns], prepend=-2) != 1)
+        lasts = np.append(firsts[1:], len(columns)) - 1
+        edges = np.column_stack([columns[firsts], columns[lasts] + 1]).ravel()
+        totals = np.add.reduceat(np.append(np.where(np.isnan(odds), 0.0, odds), 0.0), edges)[::2].tolist()
+        for first, last, total in zip(firsts.tolist(), lasts.tolist(), totals, strict=True):
             left, right = int(columns[first]), int(columns[last])
             yield Run(
                 segment,
@@ -68,7 +71,7 @@ class RunFinder:
                 int(alignment.boundaries[left]),
                 int(alignment.boundaries[right + 1]),
                 (row[left], row[right]),
-                float(sums[right + 1] - sums[left]) if self.grammar.background else None,
+                min(total, _CERTAIN) if self.grammar.background else None,
                 "".join(map(labels[segment.shown].__getitem__, columns[first : last + 1])) if segment.shown else "",
             )
 
