@@ -14,7 +14,7 @@ import numpy as np
 from harness import fit, random_tree, simulate, with_values, write_stockholm
 from scipy.stats import chi2
 
-TREES, FAMILIES_PER_TREE, CODONS, LEAVES = 10, 20, 5000, 6
+TREES, FAMILIES_PER_TREE, CODONS, LEAVES = 10, 20, 5000, 5
 
 
 def rates(path):

@@ -79,7 +79,7 @@ def without_lengths(tree):
 
 def with_values(preset, values, *options):
     """Write a preset to true.eg with other values for some of its parameters."""
-    Path("tiny.stk").write_text("# STOCKHOLM 1.0\nA acgcgagtctac\n//\n")
+    Path("tiny.stk").write_text("# STOCKHOLM 1.0\nA acgcgagtctacaatgctgagctg\n//\n")
     timed("xrate", "tiny.stk", "-p", preset, "-x", "true.eg", *options)
     text = Path("true.eg").read_text()
     for name, value in values.items():

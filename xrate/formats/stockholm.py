@@ -49,7 +49,8 @@ class _Record:
         elif text[0] == "#":
             self.comments.append(text)
         else:
-            name, *pieces = text.split()
+            name, *rest = text.split(None, 1)
+            pieces = rest[0].split() if rest and (" " in rest[0] or "\t" in rest[0]) else rest
             if name in self.in_block:
                 self.repeat = self.repeat or (name, line)
             self.in_block.add(name)

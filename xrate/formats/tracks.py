@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from itertools import pairwise
 
 import numpy as np
@@ -20,10 +21,12 @@ def _escape(text: str, pattern: re.Pattern = _RESERVED) -> str:
     )
 
 
+@lru_cache(64)
 def sequence_id(name: str) -> str:
     return _escape(name, _NOT_IN_ID)
 
 
+@lru_cache(64)
 def gff_prefix(sequence: str, source: str, kind: str) -> str:
     """The first three fields."""
     return "\t".join([sequence_id(sequence), _escape(source), _escape(kind)])

@@ -158,7 +158,11 @@ class Inference:
         """For each column, the probability that this terminal of this state emits it."""
         emission, cells = self.model.emissions[state], slice(self.spans.lower[state], self.spans.upper[state])
         side, offset = emission.offsets[slot]
-        kept = np.bincount(self.spans.anchors(side)[cells] + offset, self.counted.posteriors(state), self.spans.columns)
+        columns, posteriors = self.spans.anchors(side)[cells] + offset, self.counted.posteriors(state)
+        if self.spans.direction and len(columns) == self.spans.columns:  # one cell for each column, in order
+            kept = posteriors if side else posteriors[::-1]
+        else:
+            kept = np.bincount(columns, posteriors, self.spans.columns)
         return kept if len(kept) == self.alignment.width else np.bincount(self.problem.kept, kept, self.alignment.width)
 
     def tracks(self) -> dict[str, np.ndarray]:

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from xrate.model.errors import AlignmentError
-from xrate.phylo.process import Process
+from xrate.phylo.process import TILE, Process
 from xrate.phylo.pruning import STRIDE, prune
 from xrate.phylo.sites import Sites
 from xrate.phylo.topology import Topology
@@ -60,6 +60,12 @@ class Evolution:
         matrices[-1, 0] = self.initial
         return matrices
 
+    @cached_property
+    def _heights(self) -> np.ndarray:
+        heights = np.where(self.topology.branches[len(self.topology.leaf_rows) :] > 0, len(self.initial), 0)
+        heights[-1] = TILE
+        return heights
+
     def chunk_size(self) -> int:
         """Sites per task: enough work to be worth a thread, whatever the number of threads."""
         states = len(self.initial)
@@ -86,7 +92,14 @@ class Evolution:
         flows = np.zeros((topology.size, states, states)) if down else _NOTHING
         tip_flows = np.zeros_like(tips) if down else _NOTHING
         prune(
-            *(topology.children, slots, topology.leaf_rows, self.matrices[leaves:].reshape(inner, -1), tips),
+            *(
+                topology.children,
+                slots,
+                topology.leaf_rows,
+                self._heights,
+                self.matrices[leaves:].reshape(inner, -1),
+                tips,
+            ),
             *(sites.left_codes, sites.right_codes, sites.radix, sites.left[chosen], sites.right[chosen]),
             *(weights, logs, flows[leaves:], tip_flows, posteriors),
             scratch("messages", (held, states, block)),

@@ -34,18 +34,18 @@ Array = np.ndarray
 
 @step
 def _multiply(
-    matrices: Array, node: int, down: int, across: int, work: Array, out: Array, slot: int, count: int
+    matrix: Array, shape: tuple[int, int], steps: tuple[int, int], work: Array, out: Array, slot: int, count: int
 ) -> None:
-    """out[slot] = M @ work[0], where M[a, b] is `matrices[node, a * down + b * across]`."""
-    states = work.shape[1]
+    """out[slot] = M @ work[0], where M has this `shape` and M[a, b] is `matrix[a * steps[0] + b * steps[1]]`."""
+    down, across = steps
     for s in range(0, count, STRIDE):
-        for a in range(0, states, 4):
+        for a in range(0, shape[0], 4):
             p0 = p1 = p2 = p3 = q0 = q1 = q2 = q3 = splat(0.0)
-            for b in range(states):
+            for b in range(shape[1]):
                 x, y = load(work, (0, b, s)), load(work, (0, b, s + WIDTH))
                 at = a * down + b * across
-                m0, m1 = fetch(matrices, (node, at)), fetch(matrices, (node, at + down))
-                m2, m3 = fetch(matrices, (node, at + 2 * down)), fetch(matrices, (node, at + 3 * down))
+                m0, m1 = fetch(matrix, at), fetch(matrix, at + down)
+                m2, m3 = fetch(matrix, at + 2 * down), fetch(matrix, at + 3 * down)
                 p0, p1, p2, p3 = p0 + x * m0, p1 + x * m1, p2 + x * m2, p3 + x * m3
                 q0, q1, q2, q3 = q0 + y * m0, q1 + y * m1, q2 + y * m2, q3 + y * m3
             store(out, (slot, a, s), p0)
@@ -59,10 +59,10 @@ def _multiply(
 
 
 @step
-def _add_flow(flows: Array, inner: int, above: Array, slot: int, below: Array, count: int) -> None:
+def _add_flow(flows: Array, inner: int, height: int, above: Array, slot: int, below: Array, count: int) -> None:
     """flows[inner] += above[slot] @ below[0].T"""
     states = below.shape[1]
-    for a in range(0, states, 2):
+    for a in range(0, height, 2):
         for b in range(0, states, 4):
             p0 = p1 = p2 = p3 = q0 = q1 = q2 = q3 = splat(0.0)
             for s in range(0, count, WIDTH):
@@ -75,6 +75,13 @@ def _add_flow(flows: Array, inner: int, above: Array, slot: int, below: Array, c
             for k in range(4):
                 flows[inner, a, b + k] += upper[k]
                 flows[inner, a + 1, b + k] += lower[k]
+
+
+@step
+def _copy(source: Array, origin: int, out: Array, slot: int, count: int) -> None:
+    for a in range(source.shape[1]):
+        for s in range(0, count, WIDTH):
+            store(out, (slot, a, s), load(source, (origin, a, s)))
 
 
 @step
@@ -114,6 +121,7 @@ def prune(
     children: Array,
     slots: Array,
     leaf_rows: Array,
+    heights: Array,
     matrices: Array,
     tips: Array,
     left_codes: Array,
@@ -133,6 +141,7 @@ def prune(
 ) -> None:
     """Fill `log_likelihoods` for the sites (`left`, `right`). The last four arguments are scratch.
 
+    `heights[inner]` is how many rows of a matrix are in use; 0 marks an identity, which gets no flow.
     If there are `weights`, also add the gradient of the weighted sum of log-likelihoods: with respect to the inner
     nodes' `matrices` to `flows`, and with respect to the leaves' tables `tips[leaf, code, state]` to `tip_flows`.
     If there is room in `posteriors[inner, state, site]`, fill it too.
@@ -157,7 +166,12 @@ def prune(
                 if children[inner, side] < leaves:
                     _look_up_leaf(tips, children[inner, side], offsets, messages, slots[children[inner, side]], count)
             _join(messages, slots[children[inner, 0]], slots[children[inner, 1]], work, boosts, inner, count)
-            _multiply(matrices, inner, states, 1, work, messages, slots[leaves + inner], count)
+            if heights[inner]:
+                _multiply(
+                    matrices[inner], (heights[inner], states), (states, 1), work, messages, slots[leaves + inner], count
+                )
+            else:
+                _copy(work, 0, messages, slots[leaves + inner], count)
         for s in range(0, count, WIDTH):
             store(work, (0, 0, s), log(load(messages, (slots[root], 0, s))) - load(boosts, (tally, s)) * _LOG_BOOST)
         for s in range(real):
@@ -175,8 +189,11 @@ def prune(
                 boost = load(boosts, (inner, s))
                 for a in range(states):
                     store(work, (0, a, s), load(messages, (one, a, s)) * load(messages, (other, a, s)) * boost)
-            _add_flow(flows, inner, messages, node, work, count)
-            _multiply(matrices, inner, 1, states, messages[node:], work, 1, count)
+            if heights[inner]:
+                _add_flow(flows, inner, heights[inner], messages, node, work, count)
+                _multiply(matrices[inner], (states, heights[inner]), (1, states), messages[node:], work, 1, count)
+            else:
+                _copy(messages, node, work, 1, count)
             if len(posteriors):
                 for a in range(states):
                     for s in range(real):
