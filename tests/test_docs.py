@@ -23,7 +23,7 @@ def blocks(language):
 def test_commands(xrate, block):
     """Blocks marked `console` instead install, test or need other data, and are not run."""
     shutil.copytree(ROOT / "data", "data")
-    for line in block.splitlines():
+    for line in re.findall(r"^[^#\n].*", block, re.M):
         program, *words = shlex.split(line.removeprefix("bin/"), comments=True)
         words, target = (words[:-2], words[-1]) if ">" in words else (words, None)
         assert program in (*PROGRAMS, "echo")
