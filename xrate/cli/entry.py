@@ -13,6 +13,7 @@ from xrate import __version__
 from xrate.cli import options
 from xrate.cli.arguments import format_help, parse_arguments
 from xrate.model.errors import XrateError
+from xrate.runtime.collector import collector_paused
 
 _DEFAULT_PRESETS = {"xrate": "rev", "xgram": "rev", "xfold": "rna-structure", "xprot": "protein-structure"}
 _INTERRUPTED, _BROKEN_PIPE = 130, 141
@@ -20,21 +21,17 @@ _INTERRUPTED, _BROKEN_PIPE = 130, 141
 
 def _load(command: str) -> Any:
     """Importing makes many lasting objects and no garbage, so the collector is kept from searching them."""
-    gc.disable()
-    try:
-        return import_module(f"xrate.cli.{command}")
-    finally:
+    with collector_paused():
+        module = import_module(f"xrate.cli.{command}")
         gc.freeze()
-        gc.enable()
+    return module
 
 
 def _dispatch(program: str, words: Sequence[str]) -> None:
     if program in _DEFAULT_PRESETS:
-        module, usage, groups = (
-            "xrate",
-            options.XRATE_USAGE.format(program=program),
-            options.xrate_options(_DEFAULT_PRESETS[program]),
-        )
+        module = "xrate"
+        usage = options.XRATE_USAGE.format(program=program)
+        groups = options.xrate_options(_DEFAULT_PRESETS[program])
     elif program == "simgram":
         module, usage, groups = "simgram", options.SIMGRAM_USAGE, options.SIMGRAM_OPTIONS
     else:

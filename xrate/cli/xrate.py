@@ -87,12 +87,10 @@ def _outputs(arguments: SimpleNamespace, grammars: list[Grammar], files: Destina
         ancestor_threshold=arguments.min_ancrec_prob if arguments.ancrec_postprob else None,
     )
     emissions = [each.emission for grammar in grammars for each in grammar.nonterminals if each.emission]
-    if not files.alignments and (outputs.spans or outputs.nodes or files.pairs):
+    if not files.alignments and outputs.details:
         raise XrateError("-c, -pp, -hc, -ar, -arpp and --pairs are for Stockholm alignments, not for MAF")
-    labels, features = (
-        any(each.annotation_rows for each in grammars),
-        any(has_features(each) or each.segments for each in grammars),
-    )
+    labels = any(each.annotation_rows for each in grammars)
+    features = any(has_features(each) or each.segments for each in grammars)
     needs = {
         "--pairs needs a rule that emits on both sides": files.pairs
         and not any(all(each.widths) for each in emissions),

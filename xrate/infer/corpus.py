@@ -96,10 +96,8 @@ def _measure(_: None, batch: Batch) -> list[tuple[int, float]]:
     found = []
     for problem, sign in batch:
         columns = problem.columns
-        costs, uses = (
-            -np.log(columns.alphabet.weights.max(axis=1)),
-            np.bincount(columns.pattern_of, minlength=columns.patterns.shape[1]),
-        )
+        costs = -np.log(columns.alphabet.weights.max(axis=1))
+        uses = np.bincount(columns.pattern_of, minlength=columns.patterns.shape[1])
         found.append((sign * problem.data.width, sign * float(sum(costs[row] @ uses for row in columns.patterns))))
     return found
 

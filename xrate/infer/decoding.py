@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 
@@ -48,6 +49,10 @@ class LabelPosteriors:
                 else self.by_column[label].take(columns, mode="clip")
             )
 
+    @cached_property
+    def _commonest(self) -> tuple:
+        return max(self.by_column, key=lambda label: self.by_column[label].sum())
+
     def _gains(self, state: int, gamma: float) -> np.ndarray:
         """A pair pays if its posterior is above 1 / (gamma + 1). With no pairs in the grammar, a column gains its
         label's posterior, times gamma unless that label is the alignment's commonest."""
@@ -55,8 +60,7 @@ class LabelPosteriors:
         if self.by_cell:
             is_pair = all(self.problem.model.emissions[state].widths)
             return sum((((gamma + 1) * each - 1) / 2 for each in posteriors if is_pair), gains)
-        commonest = max(self.by_column, key=lambda label: self.by_column[label].sum())
-        factors = (1.0 if label == commonest else gamma for label in self.words[state])
+        factors = (1.0 if label == self._commonest else gamma for label in self.words[state])
         return sum((each * factor for each, factor in zip(posteriors, factors, strict=True)), gains)
 
     def best_parse(self, table: np.ndarray, edge_weights: np.ndarray, gamma: float) -> Parse:

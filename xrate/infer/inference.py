@@ -147,10 +147,8 @@ class Inference:
             odds[self.columns_of(emission, cells)] = self._emission_scores(state, cells)[:, None] / len(
                 emission.emitted
             )
-        emission, cells = (
-            self.model.emissions[background],
-            self.spans.end_cells(self.model.emissions[background].widths[1] > 0)[1:],
-        )
+        emission = self.model.emissions[background]
+        cells = self.spans.end_cells(emission.widths[1] > 0)[1:]
         odds[self.columns_of(emission, cells)[:, 0]] -= self._emission_scores(background, cells)
         return odds
 

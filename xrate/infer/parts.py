@@ -96,11 +96,9 @@ class SitePart:
             tally.add(("rates", numbers[position], sign), projected)
         if setting.model.grammar.residue_error != 0:
             # The vectors are polynomials in the two chances, so a tiny imaginary step gives their exact slopes.
-            (right, wrong), states, slopes = (
-                setting.reading,
-                self.emitter.chain.space.size,
-                evolution.vector_gradient(flows),
-            )
+            right, wrong = setting.reading
+            states = self.emitter.chain.space.size
+            slopes = evolution.vector_gradient(flows)
             steps = self.sites.vectors(states, right + 1e-30j, wrong), self.sites.vectors(states, right, wrong + 1e-30j)
             tally.add(("reading", sign), np.array([(slopes * step.imag).sum() * 1e30 for step in steps]))
 

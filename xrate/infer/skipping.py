@@ -19,9 +19,7 @@ def as_read(grammar: Grammar, alignment: Alignment) -> tuple[Alignment, np.ndarr
             row: from_code_points(code_points(grammar.default_rows[row]).take(columns, mode="wrap")) for row in lacking
         }
         alignment = replace(alignment, gc={**alignment.gc, **repeated})
-    keep = np.ones(alignment.width, bool)
-    if grammar.reference_columns:
-        keep = ~np.isin(code_points(alignment.reference), code_points(alignment.gaps))
+    keep = alignment.reference_residues() if grammar.reference_columns else np.ones(alignment.width, bool)
     if grammar.max_gap_share < 1:
         gaps = alignment.encode(grammar.alphabet) == grammar.alphabet.gap
         keep &= gaps.mean(axis=0) <= grammar.max_gap_share
@@ -31,11 +29,8 @@ def as_read(grammar: Grammar, alignment: Alignment) -> tuple[Alignment, np.ndarr
     gc = {}
     for tag, text in alignment.gc.items():
         marks = code_points(text).copy()
-        for left, right in (
-            (nested_pairs(text) or ())
-            if tag == grammar.fold_string_tag or is_structure(labels_used(grammar, tag))
-            else ()
-        ):
+        has_pairs = tag == grammar.fold_string_tag or is_structure(labels_used(grammar, tag))
+        for left, right in (has_pairs and nested_pairs(text)) or ():
             if keep[left] != keep[right]:
                 marks[[left, right]] = ord(UNPAIRED)
         gc[tag] = from_code_points(marks[kept])

@@ -30,10 +30,8 @@ def read_settings(grammar: Clauses, nonterminals: Sequence[Nonterminal], warn: W
     """The fields of a Grammar that these clauses set."""
     emissions = {each.name: each.emission for each in nonterminals if each.emission}
     rows = {note.row for emission in emissions.values() for note in emission.annotations}
-    background, single = (
-        grammar.atom("background", ""),
-        [name for name, each in emissions.items() if len(each.emitted) == 1],
-    )
+    background = grammar.atom("background", "")
+    single = [name for name, each in emissions.items() if len(each.emitted) == 1]
     if background and background not in single:
         cause = f"the background must be a nonterminal that emits one column{suggestion(background, single)}"
         raise GrammarError(cause, grammar.one("background").origin)

@@ -46,10 +46,8 @@ def read_profiles(grammar: Clauses, alphabet: Alphabet, expressions: ExpressionR
 
 def read_vote(form: Form, profiles: Profiles, warn: Warn) -> Vote:
     clauses = Clauses(form, ("profile", "left", "right", "exponent"), warn)
-    name, sides = (
-        clauses.atom("profile"),
-        [clauses.atoms(side) if side in clauses else [] for side in ("left", "right")],
-    )
+    name = clauses.atom("profile")
+    sides = [clauses.atoms(side) if side in clauses else [] for side in ("left", "right")]
     if name not in profiles:
         raise GrammarError(f"unknown profile {name!r}{suggestion(name, profiles)}", form.origin)
     places, width = sides[0] + sides[1], len(next(iter(profiles[name])))

@@ -1,10 +1,7 @@
 """Grammar files to Grammar values."""
 
-import gc
 import logging
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +21,7 @@ from xrate.model.alphabet import Alphabet
 from xrate.model.chain import Chain, HybridChain
 from xrate.model.errors import GrammarError, Origin, suggestion
 from xrate.model.grammar import Emission, Grammar, Nonterminal, Slot, Track, TrackComponent
+from xrate.runtime.collector import collector_paused
 
 log = logging.getLogger("xrate")
 
@@ -45,18 +43,6 @@ def _log_warning(message: str, origin: Origin) -> None:
     log.warning(origin.locate(message))
 
 
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Expansion makes many lists and no cycles, so the garbage collector would only double its time."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
-
-
 class GrammarFile:
     """A parsed file. Macros may look at the data, so it can give different grammars for different alignments."""
 
@@ -64,7 +50,7 @@ class GrammarFile:
         self.path, self.warn = path, warn
         if "," in text and text.rstrip().endswith(";") and not re.search(r"\(\s*(alphabet|grammar|&)", text):
             raise GrammarError("this is a Newick tree, not a grammar; give a tree with --newick", Origin(path))
-        with _collector_paused():
+        with collector_paused():
             self.source = parse_sexpr(text, path)
             if "&include" in text:
                 resolve_includes(self.source)
@@ -87,7 +73,7 @@ class GrammarFile:
     def grammars(self, context: MacroContext | None = None) -> list[Grammar]:
         context = context or MacroContext()
         if self._loaded is None or self._loaded[0] != self._inputs(context):
-            with _collector_paused():
+            with collector_paused():
                 expander = Expander(self.source, context)
                 grammars = _read_file(expander.run(), self.warn)
             self.options, self.saw_data, self.saw_tree = expander.options, expander.saw_data, expander.saw_tree
@@ -127,10 +113,8 @@ def _read_grammar(form: Form, alphabet: Alphabet, warn: Warn, point_substitution
     chains = [read_chain(chain, alphabet, expressions, warn) for chain in clauses.all("chain")]
     hybrids = [read_hybrid(hybrid, alphabet, chains, warn) for hybrid in clauses.all("hybrid-chain")]
     by_terminal = _index_terminals([*chains, *hybrids])
-    profiles, settings = (
-        prediction.read_profiles(clauses, alphabet, expressions, warn),
-        prediction.read_settings(clauses, expressions, warn),
-    )
+    profiles = prediction.read_profiles(clauses, alphabet, expressions, warn)
+    settings = prediction.read_settings(clauses, expressions, warn)
     if point_substitution:
         emission = Emission(tuple(map(Slot, chains[0].terminals)), ())
         name = "_".join(chains[0].terminals) + "_site"

@@ -55,9 +55,6 @@ class MeanField:
         self.prior.counts[outputs] += 1
         self.prior.exposures[outputs] = np.maximum(prior.exposures[outputs], _VAGUE_TIME) * self.is_rate[self.random]
 
-    def point_estimates(self) -> list[str]:
-        return [self.freedom.names[number] for number in self.freedom.free[~self.random]]
-
     def update(self, free_means: np.ndarray, expectation: Expectation) -> Posterior:
         """The means solve the same problem as an M-step's; the counts alone give the shapes."""
         freedom, coordinates, total = self.freedom, self.freedom.coordinates, add(expectation, self.prior)
@@ -67,10 +64,8 @@ class MeanField:
         prior_shapes, prior_times = self.prior.counts[freedom.outputs], self.prior.exposures[freedom.outputs]
         with np.errstate(all="ignore"):
             sums, prior_sums = coordinates.group_sums(counts, 1.0), coordinates.group_sums(prior_shapes, 1.0)
-            shapes, sizes = (
-                np.where(self.is_rate, counts, sums * means),
-                coordinates.group_sums(np.ones(len(means)), 1.0),
-            )
+            shapes = np.where(self.is_rate, counts, sums * means)
+            sizes = coordinates.group_sums(np.ones(len(means)), 1.0)
             logs = digamma(shapes) + np.where(self.is_rate, np.log(means / shapes), -digamma(sums))
             shared = (shapes - prior_shapes) * logs - gammaln(shapes) + gammaln(prior_shapes)
             gamma = shapes * np.log(shapes / means) - prior_shapes * np.log(prior_times) - shapes + prior_times * means

@@ -78,10 +78,8 @@ class Trainer:
 
     def as_written(self) -> Estimate:
         """The grammar's own numbers, which need not be normalised or reversible as trained ones are."""
-        written, generated = (
-            self.freedom.model.as_written.values,
-            self.freedom.start[len(self.freedom.model.grammar.values) :],
-        )
+        written = self.freedom.model.as_written.values
+        generated = self.freedom.start[len(self.freedom.model.grammar.values) :]
         return self.corpus.estimate(np.concatenate([written, generated]), self.objective.lengths)
 
     def run(self, start: Estimate, report: Callable[[Round, bool], None]) -> Round:

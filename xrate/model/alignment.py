@@ -64,14 +64,16 @@ class Alignment:
     def reference(self) -> str:
         return self.rows[self.locus.reference] if self.locus else next(iter(self.rows.values()))
 
+    def reference_residues(self) -> np.ndarray:
+        """Whether each column is one where the reference has no gap."""
+        return ~np.isin(code_points(self.reference), code_points(self.gaps))
+
     @cached_property
     def boundaries(self) -> np.ndarray:
         """The position of each boundary between columns: on the reference if there is a locus, or else its number."""
         if not self.locus:
             return np.arange(self.first_column, self.first_column + self.width + 1)
-        return np.cumsum(
-            np.concatenate([[self.locus.start], ~np.isin(code_points(self.reference), code_points(self.gaps))])
-        )
+        return np.cumsum(np.concatenate([[self.locus.start], self.reference_residues()]))
 
     @cached_property
     def placed(self) -> np.ndarray:

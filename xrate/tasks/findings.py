@@ -46,6 +46,11 @@ class Outputs:
     def nodes(self) -> bool:
         return self.hidden_classes or self.ancestors or self.ancestor_threshold is not None
 
+    @property
+    def details(self) -> bool:
+        """Results on spans, nodes or pairs. They need posteriors, and each alignment whole."""
+        return self.spans or self.nodes or self.pair_threshold is not None
+
 
 @dataclass
 class Findings:
@@ -93,12 +98,7 @@ def has_features(grammar: Grammar) -> bool:
 
 def needs_whole_alignments(grammar: Grammar, outputs: Outputs) -> bool:
     """These results are about spans, which in an HMM run to the end of the alignment."""
-    return (
-        outputs.spans
-        or outputs.nodes
-        or outputs.pair_threshold is not None
-        or (outputs.annotation and has_features(grammar))
-    )
+    return outputs.details or (outputs.annotation and has_features(grammar))
 
 
 def _scores(inference: Inference, best: bool, summed: bool) -> Findings:
@@ -110,8 +110,7 @@ def examine(model: Model, window: Window, outputs: Outputs) -> Findings:
     grammar, inference = model.grammar, Inference(model.for_cuts(window.cuts).as_written, window.data)
     labelled = outputs.annotation and bool(grammar.annotation_rows or has_features(grammar))
     parsed = labelled or outputs.spans or outputs.nodes
-    posteriors = outputs.spans or outputs.nodes or outputs.pair_threshold is not None
-    posteriors |= bool((outputs.annotation and grammar.tracks) or (parsed and grammar.decoding))
+    posteriors = outputs.details or bool((outputs.annotation and grammar.tracks) or (parsed and grammar.decoding))
     best, summed = outputs.best_score or (parsed and not grammar.decoding), outputs.summed_score or posteriors
     found = _scores(inference, best, summed or grammar.require_parse)
     impossible = -math.inf in (found.best_score, found.summed_score)

@@ -62,10 +62,8 @@ class Labeller:
         for number in np.flatnonzero((starts < last) & (ends > first)):
             interval, segment = self.features[name][number]
             start, end = max(interval.start, first), min(interval.end, last)
-            new, old = (
-                _marks(interval, segment)[start - interval.start : end - interval.start],
-                rows[segment.row][start - first : end - first],
-            )
+            new = _marks(interval, segment)[start - interval.start : end - interval.start]
+            old = rows[segment.row][start - first : end - first]
             old[:] = np.where((old == _UNSET) | (old == new), new, ord(UNLABELLED))
         gc = dict(alignment.gc)
         for tag, marks in rows.items():

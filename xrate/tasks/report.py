@@ -50,10 +50,8 @@ def likelihood_ratio_test(simpler: Fit, richer: Fit) -> tuple[float, int, float]
     """The statistic, its degrees of freedom and the chi-squared p-value. Valid if `richer` contains `simpler`."""
     from scipy.special import chdtrc
 
-    statistic, freedom = (
-        max(2 * (richer.log_likelihood - simpler.log_likelihood), 0.0),
-        richer.free_parameters - simpler.free_parameters,
-    )
+    statistic = max(2 * (richer.log_likelihood - simpler.log_likelihood), 0.0)
+    freedom = richer.free_parameters - simpler.free_parameters
     return statistic, freedom, float(chdtrc(freedom, statistic))
 
 
