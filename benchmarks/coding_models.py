@@ -19,12 +19,12 @@ import numpy as np
 from scipy.stats import rankdata
 
 import xrate
+from xrate.analysis.genes.finder import known_genes
+from xrate.analysis.genes.genome import Contig, Genome, places_of
+from xrate.analysis.genes.orfs import find_candidates
+from xrate.analysis.genes.scoring import score_candidates, train_on
 from xrate.formats.annotation import read_intervals
 from xrate.formats.fasta import read_fasta
-from xrate.genes.finder import known_genes
-from xrate.genes.genome import Contig, Genome, places_of
-from xrate.genes.orfs import find_candidates
-from xrate.genes.scoring import score_candidates, train_on
 from xrate.infer.model import Model
 from xrate.learn.training import TrainingOptions
 

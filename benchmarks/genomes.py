@@ -19,14 +19,14 @@ import numpy as np
 from harness import phast_model, read_wiggle, simulate, timed, write_stockholm
 
 from xrate import read_alignments
+from xrate.analysis.labelling import Labeller
 from xrate.formats.annotation import read_intervals
 from xrate.formats.files import read_lines
 from xrate.formats.maf import MafFile, Region
 from xrate.formats.newick import parse_newick
-from xrate.infer.windows import whole_regions
 from xrate.language.reader import GrammarFile
 from xrate.model.structure import nested_pairs
-from xrate.tasks.labelling import Labeller
+from xrate.scale.windows import whole_regions
 
 SECOND_HALF = 1_221_786, 2_443_572
 

@@ -12,7 +12,7 @@ import pytest
 from builders import ROOT, TREE, chain, grammar, random_rows, rule, stockholm, two_zones, write
 
 import xrate as api
-from xrate.infer import windows
+from xrate.scale import windows
 
 GENE, HAIRPIN, PROTEINS = (ROOT / "data" / name for name in ("gene.stk", "hairpin.stk", "pp.stk"))
 

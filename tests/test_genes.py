@@ -12,10 +12,10 @@ from Bio import SeqIO
 from Bio.Seq import Seq, reverse_complement
 from builders import load_file, write
 
+from xrate.analysis.genes import selection
+from xrate.analysis.genes.genome import Contig, Genome
+from xrate.analysis.genes.orfs import find_candidates
 from xrate.formats.annotation import read_intervals
-from xrate.genes import selection
-from xrate.genes.genome import Contig, Genome
-from xrate.genes.orfs import find_candidates
 
 SEQUENCE, GENES = genome(1)
 

@@ -23,13 +23,13 @@ from builders import (
     write,
 )
 
-from xrate.infer import windows
-from xrate.infer.corpus import Corpus
 from xrate.infer.inference import Inference
 from xrate.infer.model import Model
 from xrate.infer.problem import Problem
 from xrate.language.presets import preset_path
 from xrate.runtime import cluster
+from xrate.scale import windows
+from xrate.scale.corpus import Corpus
 from xrate.tasks.annotate import annotate
 from xrate.tasks.findings import Outputs
 from xrate.tasks.train import train

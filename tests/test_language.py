@@ -90,7 +90,7 @@ def test_options_and_the_genetic_code_come_from_outside():
 def test_frequencies_are_counted_by_position_without_gaps():
     values = load(
         grammar("(const-rate (all (&frequency a)) (third (&frequency t 3 3)))", LOOP, chain("X")), DATA
-    ).values
+    ).parameters.values
     assert values == pytest.approx({"all": 18 / 29, "third": 0.1})
 
 

@@ -113,7 +113,7 @@ def test_w11_priors_count(xrate, conformance):
     xrate(
         write("in.stk", stockholm(["cg", "cg", "ct"])), "-g", conformance / "features/pseudocounts.eg", "-t", "out.eg"
     )
-    assert load_file("out.eg").values["pa"] > 0.55
+    assert load_file("out.eg").parameters.values["pa"] > 0.55
 
 
 @pytest.mark.parametrize("rounds", [0, 1, 2])
@@ -181,7 +181,7 @@ def test_w19_valid_grammars_load(xrate):
     rules = rule("S", "X S*", more="(gff (type on_rule))") + rule("S*", "") + "(gff (nonterminal S) (type on_grammar))"
     outcome = xrate(write("in.stk", stockholm("aag")), "-g", write("in.eg", grammar(rules, chain("X"))))
     assert [line.split("\t")[2] for line in outcome.markup("GFF")] == ["on_rule", "on_grammar"]
-    assert load(grammar("(rate (third (&div 1 3)))", LOOP, chain("X"))).values["third"] == 1 / 3
+    assert load(grammar("(rate (third (&div 1 3)))", LOOP, chain("X"))).parameters.values["third"] == 1 / 3
     assert xrate(write("in.stk", stockholm("wwy")), "-p", "aa2").err == ""
 
 

@@ -10,13 +10,13 @@ from oracles import all_parses
 from test_parse import mixed_widths, outer_context
 
 import xrate
-from xrate.genes.scoring import score_suffixes
+from xrate.analysis.genes.scoring import score_suffixes
 from xrate.infer.inference import Inference
 from xrate.infer.model import Model
-from xrate.infer.packs import Packer
 from xrate.infer.problem import Problem
 from xrate.model.alignment import Alignment
 from xrate.model.tree import Tree
+from xrate.scale.packs import Packer
 
 LONE = Tree((-1,), ("A",), np.zeros(1))
 GRAMMARS = {
@@ -96,7 +96,7 @@ def test_a_coding_model_gives_its_lengths_their_textbook_distribution(name, opti
     steps = np.array([40, 7, 3])
     found = score_suffixes(model, ["*" * (40 * width + ends)], np.zeros(3, int), steps * width + ends)
     repeats = steps - copies * (name != "eco")
-    assert found == pytest.approx(nbinom.logpmf(repeats, copies, model.grammar.values["done_1"]))
+    assert found == pytest.approx(nbinom.logpmf(repeats, copies, model.grammar.parameters.values["done_1"]))
 
 
 @pytest.mark.parametrize("case", ["hmm", "right widths"])

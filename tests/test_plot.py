@@ -19,11 +19,11 @@ import xrate as api
 from xrate import plot
 from xrate.api.trees import prepared
 from xrate.cli.plot_options import OPTIONS
-from xrate.plot.bins import MOST_BINS, Bins
-from xrate.plot.changes import COLOURS
-from xrate.plot.diagram import MOST_BOXES
-from xrate.plot.report import MOST_DRAWN, MOST_LISTED
-from xrate.plot.sheet import RED
+from xrate.report.drawing.bins import MOST_BINS, Bins
+from xrate.report.drawing.changes import COLOURS
+from xrate.report.drawing.diagram import MOST_BOXES
+from xrate.report.drawing.sheet import RED
+from xrate.report.html_report import MOST_DRAWN, MOST_LISTED
 from xrate.tasks.annotate import annotate_parts
 from xrate.tasks.findings import Outputs
 

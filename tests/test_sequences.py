@@ -9,7 +9,7 @@ import pytest
 from builders import ROOT, chain, grammar, load_file, read_json, rule, states, stems, two_zones, write
 
 import xrate as api
-from xrate.infer import packs
+from xrate.scale import packs
 
 GENES = {"one": "ATGAAACCCGGGTAA", "two": "GTGCCNTGA", "broken": "ATGTAAAAATAA", "three": "ATGGCCGCCTAG"}
 
@@ -66,7 +66,7 @@ def test_a_null_also_serves_alignments_and_genomes(xrate):
 def test_training_counts_codons_and_leaves_out_only_what_is_impossible(xrate):
     outcome = xrate(fasta(GENES), "--unaligned", "-g", "eco", "-t", "fit.eg", "--json", "fit.json", "--table")
     assert re.search("broken is impossible .* left out of training", outcome.err)
-    assert load_file("fit.eg").values["use_gcc_1"] == pytest.approx((2 + 1) / (6 + 61))
+    assert load_file("fit.eg").parameters.values["use_gcc_1"] == pytest.approx((2 + 1) / (6 + 61))
     scores = {each["id"]: each["log_likelihood"] for each in read_json()["alignments"]}
     assert scores["broken"] is None and read_json()["sites"] == 12
     assert scores["two"] == pytest.approx(table(outcome.out)["two"]["SC_sum_eco"] * math.log(2) + math.log(4), abs=1e-3)

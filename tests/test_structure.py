@@ -187,7 +187,7 @@ def test_training_can_choose_which_columns_are_too_gappy(xrate):
     write("in.eg", stems(np.random.default_rng(0), "(skip-gappy-columns 0.2) (fit-gappy-columns)"))
     xrate(write("in.stk", text), "-g", "in.eg", "-t", "fit.eg", "-mr", 3)
     fitted = load(Path("fit.eg").read_text())
-    assert (fitted.max_gap_share, fitted.fit_gap_share) == (0.7, True)
+    assert (fitted.reading.max_gap_share, fitted.training.fit_gap_share) == (0.7, True)
     assert "(fit-gappy-columns) needs alignments with" in xrate.error(
         write("in.stk", stockholm(rows)), "-g", "in.eg", "-t", "fit.eg"
     )

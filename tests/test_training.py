@@ -34,13 +34,13 @@ from builders import (
 from scipy.optimize import minimize
 from scipy.special import gammaln
 
-from xrate.infer.corpus import Corpus
 from xrate.infer.evidence import without_annotation
 from xrate.language.presets import preset_path
 from xrate.learn.branch_lengths import LengthLimits
 from xrate.learn.freedom import Freedom
 from xrate.learn.objective import Contrast, Objective
 from xrate.learn.priors import Pseudocounts, prior_counts
+from xrate.scale.corpus import Corpus
 
 CONTEXT = rule("P S", "P Q S*") + rule("S*", "S", 0.9) + rule("S*", "", 0.1)
 CYCLE = rule("N", "M", 0.5) + rule("N", "S", 0.5) + rule("M", "N", 0.4) + rule("M", "M", 0.2) + rule("M", "", 0.4)
@@ -170,7 +170,7 @@ def test_a_parameter_under_const_is_not_trained(xrate):
         "-t",
         "out.eg",
     )
-    values = load_file("out.eg").values
+    values = load_file("out.eg").parameters.values
     assert values["held"] == 2
     assert values["moved"] < 0.5
 

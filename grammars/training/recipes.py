@@ -104,7 +104,9 @@ def rna_structure(name, alignments, settings):
     chains = train(untrained("rna-chains", settings), alignments, replace(OPTIONS, max_rounds=25)).grammar
     grammar = with_chains_of(untrained(name, settings), chains, trained("nullrna"))
     found = train(grammar, alignments, TrainingOptions(max_rounds=60)).grammar
-    return replace(found, fit_gap_share=False)  # a user's few families should not move it
+    return replace(
+        found, training=replace(found.training, fit_gap_share=False)
+    )  # a user's few families should not move it
 
 
 def as_canonical(sequence):

@@ -18,17 +18,17 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 import recipes
 
 from xrate import read_alignments
+from xrate.analysis.labelling import Labeller
 from xrate.formats.annotation import read_intervals
 from xrate.formats.files import read_lines, read_text, write_text
 from xrate.formats.maf import MafFile, Region
 from xrate.formats.newick import parse_newick
 from xrate.formats.stockholm import format_stockholm
 from xrate.infer.evidence import without_annotation
-from xrate.infer.windows import whole_regions
 from xrate.language.writer import format_grammars
+from xrate.scale.windows import whole_regions
 from xrate.tasks.annotate import annotate
 from xrate.tasks.findings import Outputs
-from xrate.tasks.labelling import Labeller
 
 FOLDS = 3
 TRAINING_HALF = Region("chr_8", 0, 1_221_786)

@@ -2,9 +2,9 @@
 
 import logging
 
+from xrate.analysis.arrays import Labelled
 from xrate.api.alignments import Alignments, read_alignments, read_tree, write_alignments
 from xrate.api.annotation import Result, Segment, annotate, score
-from xrate.api.arrays import Labelled
 from xrate.api.biopython import from_biopython, to_biopython
 from xrate.api.grammars import PhyloGrammar, RateMatrix, load_grammar
 from xrate.api.simulation import simulate

@@ -11,6 +11,7 @@ from typing import Any, overload
 
 import numpy as np
 
+from xrate.analysis.labelling import Labeller
 from xrate.api.arguments import PathLike
 from xrate.api.failures import OnError, attempt_each
 from xrate.formats import alignments as formats
@@ -20,15 +21,13 @@ from xrate.formats.maf import MafFile, Region
 from xrate.formats.newick import parse_newick
 from xrate.formats.stockholm import stockholm_text
 from xrate.infer.evidence import without_annotation
-from xrate.infer.windows import regions, whole_regions
 from xrate.model.alignment import Alignment, Locus
 from xrate.model.alphabet import DEFAULT_GAPS
-from xrate.model.errors import AlignmentError, Origin, TreeError, XrateError, suggestion
+from xrate.model.errors import AlignmentError, Origin, TreeError, XrateError, plural, suggestion
 from xrate.model.grammar import Grammar
 from xrate.model.tree import Tree
 from xrate.runtime.collector import collector_paused
-from xrate.tasks.check import plural
-from xrate.tasks.labelling import Labeller
+from xrate.scale.windows import regions, whole_regions
 from xrate.tasks.trees import check_names
 
 

@@ -7,18 +7,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from xrate.analysis.arrays import Labelled
 from xrate.api.alignments import Alignments, AlignmentsLike, each_region
 from xrate.api.arguments import PathLike
-from xrate.api.arrays import Labelled
 from xrate.api.failures import OnError
 from xrate.api.grammars import PhyloGrammar, as_grammar
-from xrate.api.notebook import html_text
 from xrate.api.trees import in_batches, prepared, with_trees
 from xrate.formats.stockholm import format_stockholm
+from xrate.formats.tables import html_text
 from xrate.model.alignment import Alignment
-from xrate.model.errors import AlignmentError, some_of
+from xrate.model.errors import AlignmentError, plural, some_of
 from xrate.tasks import annotate as tasks
-from xrate.tasks.check import plural
 from xrate.tasks.findings import Outputs, has_pairs
 from xrate.tasks.results import Features
 from xrate.tasks.segments import Run
@@ -120,7 +119,7 @@ def collected(parts: Iterable[tasks.Annotated]) -> Iterator[Result]:
         held.append(part)
         if part.whole:
             # Declared segments are numbered through all the alignments, so only other runs can wait to be asked for.
-            if any(grammar.segments for grammar in part.grammars):
+            if any(grammar.reporting.segments for grammar in part.grammars):
                 yield _result(part.whole, partial(tuple, _take_all(numbering, held)))  # type: ignore[arg-type]
             else:
                 yield _result(part.whole, partial(_take_all, Features(), held))

@@ -9,12 +9,12 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from xrate.analysis.arrays import Labelled
 from xrate.api.arguments import PathLike, require_amounts, require_counts
-from xrate.api.arrays import Labelled
-from xrate.api.notebook import html_text
 from xrate.formats.files import write_text
 from xrate.formats.motifs import read_motif
 from xrate.formats.newick import parse_newick
+from xrate.formats.tables import html_text
 from xrate.infer.evidence import structure_row
 from xrate.infer.model import Model
 from xrate.language.context import MacroContext, codon_table
@@ -23,7 +23,7 @@ from xrate.language.sexpr import Item, make_form
 from xrate.language.writer import format_grammars
 from xrate.model.alignment import Alignment
 from xrate.model.chain import Chain
-from xrate.model.errors import GrammarError, XrateError, some_of, suggestion
+from xrate.model.errors import GrammarError, XrateError, plural, some_of, suggestion
 from xrate.model.grammar import Decoding, Grammar
 from xrate.tasks import check
 
@@ -133,7 +133,7 @@ class PhyloGrammar:
     @property
     def parameters(self) -> dict[str, float]:
         """The named parameters."""
-        return dict(self.definition.values)
+        return dict(self.definition.parameters.values)
 
     @cached_property
     def chains(self) -> list[RateMatrix]:
@@ -184,8 +184,7 @@ class PhyloGrammar:
         if self.reads_data:
             return f"<PhyloGrammar {os.path.basename(self._file.path)}: its macros read the data>"
         sizes = (
-            f"{each.name}: {check.plural(len(each.nonterminals), 'nonterminal')}, "
-            f"{check.plural(len(each.chains), 'chain')}"
+            f"{each.name}: {plural(len(each.nonterminals), 'nonterminal')}, {plural(len(each.chains), 'chain')}"
             for each in self.definitions
         )
         return f"<PhyloGrammar {'; '.join(sizes)}>"
@@ -203,10 +202,10 @@ def _seen(alignments: Sequence[Alignment]) -> Sequence[Alignment]:
 
 def _with_parameters(values: Mapping[str, float], grammar: Grammar) -> Grammar:
     require_amounts(**values)
-    for name in (name for name in values if name not in grammar.values):
-        hint = suggestion(name, grammar.values) or f"; it has {some_of(grammar.values) or 'none'}"
+    for name in (name for name in values if name not in grammar.parameters.values):
+        hint = suggestion(name, grammar.parameters.values) or f"; it has {some_of(grammar.parameters.values) or 'none'}"
         raise GrammarError(f"{grammar.name} has no parameter {name!r}{hint}")
-    return replace(grammar, values={**grammar.values, **{name: float(value) for name, value in values.items()}})
+    return grammar.with_values({name: float(value) for name, value in values.items()})
 
 
 def _checked(name: str, given: Any, shape: tuple[int, ...]) -> np.ndarray:
@@ -223,7 +222,7 @@ def _checked(name: str, given: Any, shape: tuple[int, ...]) -> np.ndarray:
 def _with_chain(number: int, initial: Any, rates: Any, grammar: Grammar) -> Grammar:
     chains = list(grammar.chains)
     if not 0 <= number < len(chains):
-        raise GrammarError(f"{grammar.name} has {check.plural(len(chains), 'chain')}, so none is number {number}")
+        raise GrammarError(f"{grammar.name} has {plural(len(chains), 'chain')}, so none is number {number}")
     chain, size = chains[number], chains[number].space.size
     if initial is not None:
         values = _checked("initial", initial, (size,)).tolist()
@@ -237,13 +236,13 @@ def _with_chain(number: int, initial: Any, rates: Any, grammar: Grammar) -> Gram
 
 def _with_decoding(changes: dict[str, Any] | None, grammar: Grammar) -> Grammar:
     if changes is None:
-        return replace(grammar, decoding=None)
-    decoding = (grammar.decoding or Decoding())._replace(**changes)
+        return replace(grammar, prediction=replace(grammar.prediction, decoding=None))
+    decoding = (grammar.prediction.decoding or Decoding())._replace(**changes)
     if "knots" in changes and not decoding.wuss_row:
         if not (row := structure_row(grammar)):
             raise GrammarError("pseudoknots need a grammar that labels pairs with brackets", grammar.origin)
         decoding = decoding._replace(wuss_row=row)
-    return replace(grammar, decoding=decoding)
+    return replace(grammar, prediction=replace(grammar.prediction, decoding=decoding))
 
 
 def _as_item(value: Any) -> Item:

@@ -35,8 +35,8 @@ def simulate(
     `columns` fixes their length. An alignment in place of the tree gives its tree, its `#=GS` lines, and letters for
     macros to count. With None, each is a single sequence.
     """
-    from xrate.tasks.simulate import simulate as draw
-    from xrate.tasks.simulate import simulate_sequences
+    from xrate.analysis.simulator import simulate as draw
+    from xrate.analysis.simulator import simulate_sequences
 
     require_counts(count=count, columns=columns, seed=seed)
     if tree is None:

@@ -9,23 +9,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from xrate.analysis.arrays import Labelled
 from xrate.api.alignments import AlignmentsLike, as_alignments
 from xrate.api.arguments import PathLike, require_amounts, require_counts
-from xrate.api.arrays import Labelled
 from xrate.api.failures import OnError, survivors
 from xrate.api.grammars import PhyloGrammar, RateMatrix, as_grammar, state_names
-from xrate.api.notebook import html_table
 from xrate.api.trees import prepared, shortest_branch
-from xrate.infer.windows import whole_regions
+from xrate.formats.tables import html_table, text_table
 from xrate.learn.branch_lengths import LengthLimits
 from xrate.learn.priors import Pseudocounts
 from xrate.learn.training import TrainingOptions
 from xrate.model.alignment import Alignment
-from xrate.model.errors import XrateError
+from xrate.model.errors import XrateError, plural
+from xrate.scale.windows import whole_regions
 from xrate.tasks import comparison
 from xrate.tasks import train as tasks
 from xrate.tasks.annotate import FAULTS_OF_DATA
-from xrate.tasks.check import plural
 from xrate.tasks.summary import summarise
 
 log = logging.getLogger("xrate")
@@ -127,7 +126,7 @@ class Fit:
     def _repr_html_(self) -> str:
         rows = [(name, f"{value:.6g}") for name, value in self.parameters.items()]
         more = [(f"and {len(rows) - _SHOWN_PARAMETERS:,} more", "")] * (len(rows) > _SHOWN_PARAMETERS)
-        return html_table(repr(self)[1:-1], [("parameter", "value"), *rows[:_SHOWN_PARAMETERS], *more])
+        return html_table([("parameter", "value"), *rows[:_SHOWN_PARAMETERS], *more], repr(self)[1:-1])
 
 
 def train(
@@ -198,10 +197,10 @@ class Comparison:
         return comparison.comparison_table(self.names, [fit.detail for fit in self.fits], self.tests)
 
     def __repr__(self) -> str:
-        return comparison.format_table(self._table()).rstrip()
+        return text_table(self._table()).rstrip()
 
     def _repr_html_(self) -> str:
-        return html_table("Comparison", self._table())
+        return html_table(self._table(), "Comparison")
 
 
 def compare(

@@ -15,8 +15,8 @@ from xrate.cli.inputs import open_grammar, read_files
 from xrate.cli.progress import report_round
 from xrate.formats.files import check_writable
 from xrate.model.errors import AlignmentError, Origin, XrateError, suggestion
-from xrate.plot.figures import evidence_in
-from xrate.plot.sheet import format_of
+from xrate.report.drawing.sheet import format_of
+from xrate.report.figures import evidence_in
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -12,7 +12,7 @@ from xrate.api import Fit
 from xrate.formats.files import is_stream, replacing, write_text
 from xrate.language.writer import TrainingRecord, format_alphabet, format_grammar, format_grammars
 from xrate.model.grammar import Grammar
-from xrate.tasks.features import LOG_2
+from xrate.model.units import LOG_2
 
 log = logging.getLogger("xrate")
 

@@ -6,17 +6,17 @@ import sys
 from contextlib import ExitStack
 from types import SimpleNamespace
 
+from xrate.analysis.genes.finder import find_genes, known_genes, preset_grammar
+from xrate.analysis.genes.frameseq import Predictions, with_delete_probability
+from xrate.analysis.genes.genome import Contig, Genome
+from xrate.analysis.genes.orfs import find_candidates
+from xrate.analysis.genes.output import gff_text, protein_text
 from xrate.api.grammars import check_options, grammar_of
 from xrate.cli.paths import check_outputs
 from xrate.formats.annotation import read_intervals
 from xrate.formats.fasta import read_fasta
 from xrate.formats.files import STANDARD_STREAM, display_path, replacing, write_text
 from xrate.formats.predictions import read_predictions, without_genes
-from xrate.genes.finder import find_genes, known_genes, preset_grammar
-from xrate.genes.frameseq import Predictions, with_delete_probability
-from xrate.genes.genome import Contig, Genome
-from xrate.genes.orfs import find_candidates
-from xrate.genes.output import gff_text, protein_text
 from xrate.language.presets import preset_path
 from xrate.language.reader import GrammarFile
 from xrate.language.writer import format_grammars

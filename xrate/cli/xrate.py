@@ -70,7 +70,7 @@ def _destinations(arguments: SimpleNamespace, grammars: list[Grammar], is_genome
         return files._replace(scores=STANDARD_STREAM)
     if any(files) or not arguments.annotate or arguments.json or _trains(arguments):
         return files
-    if any(grammar.tracks for grammar in grammars):
+    if any(grammar.reporting.tracks for grammar in grammars):
         return files._replace(wiggle=STANDARD_STREAM)
     return (
         files._replace(gff=STANDARD_STREAM)
@@ -101,7 +101,7 @@ def _outputs(arguments: SimpleNamespace, grammars: list[Grammar], files: Destina
     if (arguments.table and arguments.dot_bracket) or (not files.alignments and _style(arguments) != "stockholm"):
         raise XrateError("give only one of --table and --dot-bracket, and neither for MAF")
     labels = any(each.annotation_rows for each in grammars)
-    features = any(has_features(each) or each.segments for each in grammars)
+    features = any(has_features(each) or each.reporting.segments for each in grammars)
     needs = {
         "--dot-bracket needs a grammar that labels pairs with brackets": arguments.dot_bracket
         and not (arguments.annotate and structure_row(grammars[0])),
@@ -110,7 +110,7 @@ def _outputs(arguments: SimpleNamespace, grammars: list[Grammar], files: Destina
         and not (outputs.spans or features or (labels and outputs.segments)),
         "--bed needs a grammar that annotates": files.bed and not labels,
         "-wig needs a (wiggle ...) form in the grammar, and so does --bedgraph": (files.wiggle or files.bedgraph)
-        and not any(each.tracks for each in grammars),
+        and not any(each.reporting.tracks for each in grammars),
         "-hc needs a chain with (hidden-class ...)": outputs.hidden_classes
         and not any(c.space.classes for each in grammars for c in each.chains),
     }

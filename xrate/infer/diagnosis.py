@@ -51,7 +51,7 @@ def explain_impossible(setting: Setting, alignment: Alignment) -> AlignmentError
 
 def _evidence_tags(setting: Setting, alignment: Alignment) -> list[str]:
     grammar = setting.model.grammar
-    return [tag for tag in alignment.gc if tag in (*grammar.annotation_rows, grammar.fold_string_tag)]
+    return [tag for tag in alignment.gc if tag in (*grammar.annotation_rows, grammar.reading.fold_string_tag)]
 
 
 def _marks_before(row: str, end: int) -> str:

@@ -21,7 +21,7 @@ def labels_used(grammar: Grammar, row: str) -> set[str]:
 
 def without_annotation(alignment: Alignment, grammars: Iterable[Grammar]) -> Alignment:
     """Less the rows that would be evidence to these grammars."""
-    tags = {tag for grammar in grammars for tag in (*grammar.annotation_rows, grammar.fold_string_tag)}
+    tags = {tag for grammar in grammars for tag in (*grammar.annotation_rows, grammar.reading.fold_string_tag)}
     return replace(alignment, gc={tag: row for tag, row in alignment.gc.items() if tag not in tags})
 
 

@@ -14,7 +14,7 @@ from xrate.parse.machine import State
 from xrate.parse.spans import Spans
 from xrate.phylo.gap_model import GapHistories
 from xrate.phylo.sites import Columns, Layout, Place, Sites
-from xrate.phylo.voting import Poll, row_weights
+from xrate.phylo.voting import RowVotes, row_weights
 from xrate.runtime.numbering import number_columns
 
 
@@ -52,7 +52,7 @@ class Factors:
         self._add_evidence()
         if prune and spans.direction and not self.single and not self._goes_everywhere():
             self.allowed &= reachable(model.machine, self.allowed)
-        if (background := model.machine.number.get(State(model.grammar.background))) is not None:
+        if (background := model.machine.number.get(State(model.grammar.reporting.background))) is not None:
             self.allowed[background, spans.lower[background] :] = True  # log-odds need it in every column
         self._add_draws() if self.single else self._add_emitters()
         self._add_votes()
@@ -102,8 +102,8 @@ class Factors:
 
     def _add_evidence(self) -> None:
         grammar, machine, given = self.model.grammar, self.model.machine, self.alignment.gc
-        if grammar.fold_string_tag in given:
-            self._confine(balanced_cells(self.alignment, grammar.fold_string_tag, self.spans))
+        if grammar.reading.fold_string_tag in given:
+            self._confine(balanced_cells(self.alignment, grammar.reading.fold_string_tag, self.spans))
         tags = [tag for tag in grammar.annotation_rows if tag in given]
         evidence = {tag: EvidenceRow(given[tag], labels_used(grammar, tag), self.spans) for tag in tags}
         rows: dict[tuple, int] = {}
@@ -181,7 +181,7 @@ class Factors:
             profiles = {profile: 0 for voters in placements.values() for _, profile in voters}
             profiles = {profile: k for k, profile in enumerate(profiles)}
             entries, done = self._new_part(0, [], np.zeros(len(sites) * len(profiles))), 0
-            self.other_parts.append(VotePart(tuple(profiles), Poll(sites, weights, exponent), entries))
+            self.other_parts.append(VotePart(tuple(profiles), RowVotes(sites, weights, exponent), entries))
             for each, voters in zip(cells, placements.values(), strict=True):
                 index = np.zeros(spans.count, np.int32)
                 index[each] = sites.site_of[done : (done := done + len(each))] * len(profiles)

@@ -42,7 +42,7 @@ class Inference:
     @lazy
     def parse(self) -> Parse:
         """The likeliest parse or, with posterior decoding, the most accurate. The alignment must be possible."""
-        if decoding := self.model.grammar.decoding:
+        if decoding := self.model.grammar.prediction.decoding:
             pooled = self.label_posteriors
             if self.spans.count * len(self.machine.states) > _LARGE_CHART:
                 del self.inside, self.counted  # decoding needs a chart of its own; these can be made again
@@ -140,7 +140,7 @@ class Inference:
         """Each column's share of the log-odds of the parse's emissions against the background; NaN if skipped."""
         odds = np.full(self.alignment.width, np.nan)
         odds[self.problem.kept] = 0.0
-        if (background := self.machine.number.get(State(self.model.grammar.background))) is None:
+        if (background := self.machine.number.get(State(self.model.grammar.reporting.background))) is None:
             return odds
         for state, emission, cells in self.emissions_used:
             odds[self.columns_of(emission, cells)] = self._emission_scores(state, cells)[:, None] / len(
@@ -164,7 +164,7 @@ class Inference:
 
     def tracks(self) -> dict[str, np.ndarray]:
         found = {}
-        for track, weights in zip(self.model.grammar.tracks, self.model.weights.tracks, strict=True):
+        for track, weights in zip(self.model.grammar.reporting.tracks, self.model.weights.tracks, strict=True):
             found[track.name] = np.zeros(self.alignment.width)
             for (name, terminal, _), weight in zip(track.components, self.setting.values[weights], strict=True):
                 for state, emission in self.model.emissions.items():

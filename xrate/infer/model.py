@@ -42,7 +42,7 @@ class Model:
     """`emissions` and `emitters` say what each state of the machine emits."""
 
     def __init__(self, grammar: Grammar, band: int | None = None, cuts: tuple[bool, bool] = (False, False)) -> None:
-        self.grammar, self.band = grammar, grammar.span_limit if band is None else band
+        self.grammar, self.band = grammar, grammar.reading.span_limit if band is None else band
         self._for_cuts = {cuts: self}
         self.weights = Weights(grammar)
         self.machine = Machine(grammar, self.band, cuts)
@@ -59,7 +59,7 @@ class Model:
         # Training sets this if no chain can change, and then likelihoods are kept from one round to the next.
         self.chains_are_fixed = False
         # Whether a single sequence's likelihoods are simply initial probabilities.
-        self.draws_directly = not grammar.hybrids and grammar.residue_error == 0
+        self.draws_directly = not grammar.hybrids and grammar.reading.residue_error == 0
         self._products_per_branch = sum(each.chain.space.size * (each.chain.space.size + 12) for each in self.emitters)
         self._chain_numbers = {chain: number for number, chain in enumerate(grammar.chains)}
 
@@ -106,7 +106,7 @@ class Model:
         radix = len(self.grammar.alphabet.tokens) + 1
         return {
             name: np.array([sum(letters[letter] * radix**k for k, letter in enumerate(word[::-1])) for word in words])
-            for name, words in self.grammar.profiles.items()
+            for name, words in self.grammar.prediction.profiles.items()
         }
 
     @cached_property
@@ -186,7 +186,10 @@ class Setting:
         if names not in self._profile_logs:
             grammar = self.model.grammar
             logs = np.zeros(
-                ((len(grammar.alphabet.tokens) + 1) ** len(next(iter(grammar.profiles[names[0]]))), len(names))
+                (
+                    (len(grammar.alphabet.tokens) + 1) ** len(next(iter(grammar.prediction.profiles[names[0]]))),
+                    len(names),
+                )
             )
             for k, name in enumerate(names):
                 logs[self.model.word_numbers[name], k] = np.log(

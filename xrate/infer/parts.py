@@ -11,7 +11,7 @@ from xrate.model.grammar import GapModel
 from xrate.phylo.evolution import Evolution, Flows
 from xrate.phylo.gap_model import GapHistories
 from xrate.phylo.sites import Sites
-from xrate.phylo.voting import Poll
+from xrate.phylo.voting import RowVotes
 from xrate.runtime.lazy import lazy
 
 _NEGLIGIBLE_USE = 1e-11
@@ -43,7 +43,7 @@ def _scaled(logs: np.ndarray, factor: float) -> np.ndarray:
 
 
 def _power_counts(setting: Setting, uses: np.ndarray, logs: np.ndarray) -> Tally:
-    if setting.model.grammar.emission_power == 1:
+    if setting.model.grammar.prediction.emission_power == 1:
         return Tally()
     return Tally(0.0, {("power",): np.array([uses.sum(), (uses * logs).sum()])})
 
@@ -99,7 +99,7 @@ class SitePart:
         tally.add(("initial", numbers[evolution.root_process], sign), flows.initial)
         for position, projected in evolution.projections(flows).items():
             tally.add(("rates", numbers[position], sign), projected)
-        if setting.model.grammar.residue_error != 0:
+        if setting.model.grammar.reading.residue_error != 0:
             # The vectors are polynomials in the two chances, so a tiny imaginary step gives their exact slopes.
             right, wrong = setting.reading
             states = self.emitter.chain.space.size
@@ -181,15 +181,15 @@ class VotePart:
     """All the profiles that are read through places of one shape. Their entries are [site, profile]."""
 
     profiles: tuple[str, ...]
-    poll: Poll
+    votes: RowVotes
     entries: slice
 
     def fill(self, table: np.ndarray, now: Pass) -> None:
-        table[self.entries] = self.poll.averages(now.setting.profile_logs(self.profiles)).ravel()
+        table[self.entries] = self.votes.averages(now.setting.profile_logs(self.profiles)).ravel()
 
     def count(self, table: np.ndarray, uses: np.ndarray, now: Pass) -> Tally:
         if not now.weights:
             return Tally()
         return Tally(
-            0.0, {("words", self.profiles): self.poll.word_counts(uses[self.entries].reshape(-1, len(self.profiles)))}
+            0.0, {("words", self.profiles): self.votes.word_counts(uses[self.entries].reshape(-1, len(self.profiles)))}
         )

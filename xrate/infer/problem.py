@@ -9,13 +9,13 @@ import numpy as np
 from xrate.infer.factors import Factors
 from xrate.infer.lineages import choose_components
 from xrate.infer.model import Model, Setting, Tally
-from xrate.infer.packs import Pack
 from xrate.infer.parts import Part, Pass
 from xrate.infer.skipping import as_read
 from xrate.model.alignment import Alignment
 from xrate.model.chain import Chain, HybridChain
 from xrate.model.errors import AlignmentError
 from xrate.model.grammar import Emission
+from xrate.model.pack import Pack
 from xrate.model.tree import Tree
 from xrate.parse.chart import Chart, Lookup
 from xrate.parse.hmm import HmmChart

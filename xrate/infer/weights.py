@@ -28,15 +28,17 @@ class Weights:
         }
         self.initial = [self._add(chain.initial.values(), chain.origin) for chain in grammar.chains]
         self.rates = [self._add(chain.rates.values(), chain.origin) for chain in grammar.chains]
-        error = grammar.residue_error
+        error = grammar.reading.residue_error
         self.reading = self._add([(SUM, 1.0, (PRODUCT, -1.0, error)), error], grammar.origin)
         self.generative = slice(0, len(self.expressions))
-        self.profiles = {name: self._add(words.values(), grammar.origin) for name, words in grammar.profiles.items()}
-        self.power = self._add([grammar.emission_power], grammar.origin)
+        self.profiles = {
+            name: self._add(words.values(), grammar.origin) for name, words in grammar.prediction.profiles.items()
+        }
+        self.power = self._add([grammar.prediction.emission_power], grammar.origin)
         self.tracks = [
-            self._add((part.weight for part in track.components), grammar.origin) for track in grammar.tracks
+            self._add((part.weight for part in track.components), grammar.origin) for track in grammar.reporting.tracks
         ]
-        self.parameters = self._add(grammar.values, grammar.origin)
+        self.parameters = self._add(grammar.parameters.values, grammar.origin)
         self.initial_states = [np.array(list(chain.initial), np.int64) for chain in grammar.chains]
         self.rate_pairs = [np.array(list(chain.rates), np.int64).reshape(-1, 2).T for chain in grammar.chains]
 
@@ -51,7 +53,9 @@ class Weights:
 
     def as_written(self) -> np.ndarray:
         values = (
-            Tape(self.expressions, list(self.grammar.values)).run(np.array(list(self.grammar.values.values()))).values
+            Tape(self.expressions, list(self.grammar.parameters.values))
+            .run(np.array(list(self.grammar.parameters.values.values())))
+            .values
         )
         for wrong in np.flatnonzero(~((values >= 0) & (values < 1e100))):
             origin = next(origin for end, origin in self._origins if wrong < end)
@@ -76,6 +80,10 @@ class Weights:
                 replace(chain, initial=updated(chain.initial, initial), rates=updated(chain.rates, rates))
                 for chain, initial, rates in zip(grammar.chains, self.initial, self.rates, strict=True)
             ),
-            profiles={name: updated(words, self.profiles[name]) for name, words in grammar.profiles.items()},
-            values=dict(zip(grammar.values, values[self.parameters].tolist(), strict=True)),
-        )
+            prediction=replace(
+                grammar.prediction,
+                profiles={
+                    name: updated(words, self.profiles[name]) for name, words in grammar.prediction.profiles.items()
+                },
+            ),
+        ).with_values(dict(zip(grammar.parameters.values, values[self.parameters].tolist(), strict=True)))

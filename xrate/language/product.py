@@ -11,12 +11,24 @@ import numpy as np
 
 from xrate.language.chains import MAX_STATES
 from xrate.language.clauses import Clauses, Warn
-from xrate.language.factors import LEFT, RIGHT, Factor, Place, Reading
+from xrate.language.factors import LEFT, RIGHT, Contribution, Factor, Place
 from xrate.language.sexpr import Form
 from xrate.model.chain import Chain, StateSpace
 from xrate.model.errors import GrammarError, Origin, suggestion
 from xrate.model.expression import PRODUCT, SUM, Expression
-from xrate.model.grammar import UNLABELLED, Annotation, Emission, Grammar, Nonterminal, Slot
+from xrate.model.grammar import (
+    UNLABELLED,
+    Annotation,
+    Emission,
+    Grammar,
+    Nonterminal,
+    Parameters,
+    Prediction,
+    Reading,
+    Reporting,
+    Slot,
+    Training,
+)
 
 MAX_NONTERMINALS = 50_000
 
@@ -27,7 +39,7 @@ def _times(one: Expression, other: Expression) -> Expression:
     return other if one == 1 else one if other == 1 else (PRODUCT, one, other)
 
 
-def _joint(readings: Sequence[Reading], tokens: int) -> Reading:
+def _joint(readings: Sequence[Contribution], tokens: int) -> Contribution:
     """Chances multiply. So do the rates of a change that several see, each beside that of a neutral change."""
     places = sorted({place for reading in readings for place in reading.places})
     if tokens ** len(places) > MAX_STATES:
@@ -42,7 +54,7 @@ def _joint(readings: Sequence[Reading], tokens: int) -> Reading:
         if rates is not None and reading.rates is not None:
             own = reading.rates.reshape(reading.initial.size, -1)[np.ix_(seen, seen)]
             rates *= np.where(seen[:, None] == seen, 1.0, (tokens - 1) * own)
-    return Reading(tuple(places), initial / (initial.sum() or 1.0), rates)
+    return Contribution(tuple(places), initial / (initial.sum() or 1.0), rates)
 
 
 class _Product:
@@ -120,7 +132,7 @@ class _Product:
         left = sum(side == 0 for side, _ in places)
         return Emission(tuple(slots[:left]), tuple(slots[left:]), tuple(notes)) if chain.initial else None
 
-    def _chain(self, joint: Reading) -> tuple[Chain, tuple[Place, ...]]:
+    def _chain(self, joint: Contribution) -> tuple[Chain, tuple[Place, ...]]:
         """A chain's first terminal varies fastest, so its terminals are the places in reverse."""
         terminals = tuple(f"J{len(self.chains) + 1}_{k}" for k in range(len(joint.places), 0, -1))
         initial = {state: share for state, share in enumerate(joint.initial.tolist()) if share}
@@ -190,15 +202,14 @@ def multiply(name: str, first: Grammar, second: Grammar, origin: Origin) -> Gram
         first.alphabet,
         tuple(made),
         tuple(chain for chain, _ in product.chains.values() if chain.terminals[-1] in used),
-        groups=(*one.groups, *other.groups),
-        values=one.values | other.values,
-        pseudocounts=one.pseudocounts | other.pseudocounts,
-        parametric=True,
+        parameters=Parameters(
+            (*one.groups, *other.groups), one.values | other.values, one.pseudocounts | other.pseudocounts
+        ),
+        training=Training(parametric=True),
+        reading=Reading(fold_string_tag=first.reading.fold_string_tag, span_limit=first.reading.span_limit),
+        prediction=Prediction(decoding=first.prediction.decoding),
+        reporting=Reporting(segments=first.reporting.segments + second.reporting.segments),
         global_weights=True,
-        fold_string_tag=first.fold_string_tag,
-        decoding=first.decoding,
-        segments=first.segments + second.segments,
-        span_limit=first.span_limit,
         origin=origin,
     )
 

@@ -21,7 +21,19 @@ from xrate.language.sexpr import Form, make_form, parse_sexpr
 from xrate.model.alphabet import Alphabet
 from xrate.model.chain import Chain, HybridChain
 from xrate.model.errors import GrammarError, Origin, suggestion
-from xrate.model.grammar import Emission, Grammar, Nonterminal, Slot, Track, TrackComponent
+from xrate.model.grammar import (
+    Emission,
+    Grammar,
+    Nonterminal,
+    Parameters,
+    Prediction,
+    Reading,
+    Reporting,
+    Slot,
+    Track,
+    TrackComponent,
+    Training,
+)
 from xrate.runtime.collector import collector_paused
 
 log = logging.getLogger("xrate")
@@ -137,28 +149,38 @@ def _read_grammar(form: Form, alphabet: Alphabet, warn: Warn, point_substitution
         if not parametric and not all(isinstance(weight, float) for weight in nonterminal.rules.values()):
             warn(f"the rules of {nonterminal.name} have formulas, so (parametric) is assumed", nonterminal.origin)
             parametric = True
+    settings |= genomes.read_settings(clauses, nonterminals, warn)
     return Grammar(
         name="_".join(clauses.atom("name").split()),
         alphabet=alphabet,
         nonterminals=tuple(nonterminals),
         chains=tuple(chains),
         hybrids=tuple(hybrids),
-        groups=tuple(groups),
-        values=values,
-        pseudocounts=read_pseudocounts(clauses, values, warn),
-        tracks=tuple(Track(*track) for track in tracks.items()),
-        parametric=parametric,
+        parameters=Parameters(tuple(groups), values, read_pseudocounts(clauses, values, warn)),
+        training=Training(
+            parametric=parametric,
+            update_rates=clauses.flag("update-rates", True),
+            update_rules=clauses.flag("update-rules", True),
+            point_sub="point-sub" in clauses,
+            fit_gap_share=settings["fit_gap_share"],
+            penalty=settings.get("penalty"),
+        ),
+        reading=Reading(
+            residue_error=settings.get("residue_error", 0.0),
+            max_gap_share=settings.get("max_gap_share", 1.0),
+            reference_columns=settings["reference_columns"],
+            default_rows=settings["default_rows"],
+            fold_string_tag=clauses.atom("fold-string-tag", ""),
+            span_limit=settings["span_limit"],
+            require_parse="require-parse" in clauses,
+        ),
+        prediction=Prediction(profiles, settings.get("emission_power", 1.0), settings.get("decoding")),
+        reporting=Reporting(
+            tuple(Track(*track) for track in tracks.items()), settings["segments"], settings["background"]
+        ),
         global_weights="global-weights" in clauses,
-        update_rates=clauses.flag("update-rates", True),
-        update_rules=clauses.flag("update-rules", True),
-        fold_string_tag=clauses.atom("fold-string-tag", ""),
-        point_sub="point-sub" in clauses,
-        require_parse="require-parse" in clauses,
         meta=tuple(_plain(item) for meta in clauses.all("meta") for item in meta[1:]),
         origin=form.origin,
-        profiles=profiles,
-        **settings,
-        **genomes.read_settings(clauses, nonterminals, warn),
     )
 
 

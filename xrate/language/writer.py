@@ -50,7 +50,7 @@ def format_alphabet(alphabet: Alphabet) -> str:
 
 
 def format_grammar(grammar: Grammar, record: TrainingRecord | None = None) -> str:
-    counts = _counts(grammar, record) if record and grammar.update_rates else ()
+    counts = _counts(grammar, record) if record and grammar.training.update_rates else ()
     sections: dict[str, Iterable[str]] = {
         "Nonterminals": map(_declaration, grammar.nonterminals),
         "Rules": (line for nonterminal in grammar.nonterminals for line in _rules(nonterminal)),
@@ -72,50 +72,54 @@ def _header(grammar: Grammar, record: TrainingRecord | None) -> Iterator[str]:
         yield "\n  ".join([" (meta", *map(format_item, grammar.meta)]) + ")"
     if record:
         yield f" (transient-meta\n  {format_item(('training-info', *record.info))})"
-    if grammar.parametric:
+    if grammar.training.parametric:
         yield " (parametric)"
     if grammar.global_weights:
         yield " (global-weights)"
-    yield f" (update-rates {grammar.update_rates:d})"
-    yield f" (update-rules {grammar.update_rules:d})"
-    if grammar.fold_string_tag:
-        yield f" (fold-string-tag {format_atom(grammar.fold_string_tag)})"
-    if grammar.point_sub:
+    yield f" (update-rates {grammar.training.update_rates:d})"
+    yield f" (update-rules {grammar.training.update_rules:d})"
+    if grammar.reading.fold_string_tag:
+        yield f" (fold-string-tag {format_atom(grammar.reading.fold_string_tag)})"
+    if grammar.training.point_sub:
         yield " (point-sub)"
-    if grammar.require_parse:
+    if grammar.reading.require_parse:
         yield " (require-parse)"
     yield from _prediction_settings(grammar)
     yield from (" " + format_item(clause) for clause in _genome_settings(grammar))
-    yield from map(_track, grammar.tracks)
+    yield from map(_track, grammar.reporting.tracks)
 
 
 def _genome_settings(grammar: Grammar) -> Iterator[tuple]:
-    if grammar.background:
-        yield "background", grammar.background
-    if grammar.span_limit is not None:
-        yield "span-limit", str(grammar.span_limit)
-    if grammar.reference_columns:
+    if grammar.reporting.background:
+        yield "background", grammar.reporting.background
+    if grammar.reading.span_limit is not None:
+        yield "span-limit", str(grammar.reading.span_limit)
+    if grammar.reading.reference_columns:
         yield ("reference-columns",)
-    yield from (("default-row", ("row", row), ("labels", labels)) for row, labels in grammar.default_rows.items())
-    for segment in grammar.segments:
+    yield from (
+        ("default-row", ("row", row), ("labels", labels)) for row, labels in grammar.reading.default_rows.items()
+    )
+    for segment in grammar.reporting.segments:
         fields = zip(("row", "labels", "type", "strand", "show"), segment, strict=True)
         yield "segment", *(field for field in fields if field[1])
 
 
 def _prediction_settings(grammar: Grammar) -> Iterator[str]:
     settings = {
-        "residue-error": (grammar.residue_error, 0),
-        "emission-power": (grammar.emission_power, 1),
-        "skip-gappy-columns": (grammar.max_gap_share, 1),
-        "discriminative": (grammar.penalty, None),
+        "residue-error": (grammar.reading.residue_error, 0),
+        "emission-power": (grammar.prediction.emission_power, 1),
+        "skip-gappy-columns": (grammar.reading.max_gap_share, 1),
+        "discriminative": (grammar.training.penalty, None),
     }
     for name, (value, default) in settings.items():
         if value is not None and value != default:
             yield f" ({name} {format_expression(value)})"
-    if grammar.fit_gap_share:
+    if grammar.training.fit_gap_share:
         yield " (fit-gappy-columns)"
-    if grammar.decoding:
-        parts = zip(("gamma", "confidence", "wuss", "pseudoknots"), grammar.decoding, Decoding(), strict=True)
+    if grammar.prediction.decoding:
+        parts = zip(
+            ("gamma", "confidence", "wuss", "pseudoknots"), grammar.prediction.decoding, Decoding(), strict=True
+        )
         given = [
             (name, format_number(value) if isinstance(value, float) else value)
             for name, value, default in parts
@@ -125,7 +129,7 @@ def _prediction_settings(grammar: Grammar) -> Iterator[str]:
 
 
 def _profiles(grammar: Grammar) -> Iterator[str]:
-    for name, weights in grammar.profiles.items():
+    for name, weights in grammar.prediction.profiles.items():
         entries = [f"({format_atom(word)} {format_expression(weight)})" for word, weight in weights.items()]
         lines = [" ".join(entries[first : first + 7]) for first in range(0, len(entries), 7)]
         yield "\n   ".join([f" (profile (name {format_atom(name)})\n  (weights", *lines]) + "))"
@@ -217,9 +221,9 @@ def _number_rows(head: str, rows: Mapping[str, tuple[float, ...]], digits: int) 
 
 
 def _parameters(grammar: Grammar) -> Iterator[str]:
-    yield from (_group(group, grammar.values) for group in grammar.groups)
-    if grammar.pseudocounts:
-        rows = {name: pair if pair[1] else pair[:1] for name, pair in grammar.pseudocounts.items()}
+    yield from (_group(group, grammar.parameters.values) for group in grammar.parameters.groups)
+    if grammar.parameters.pseudocounts:
+        rows = {name: pair if pair[1] else pair[:1] for name, pair in grammar.parameters.pseudocounts.items()}
         yield from _number_rows("pseudocounts", rows, 12)
 
 

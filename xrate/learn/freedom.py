@@ -34,25 +34,27 @@ class Freedom:
     """`names` and `start` cover every parameter; `free` picks those that training moves, in coordinate order."""
 
     def __init__(self, grammar: Grammar, band: int | None, discriminative: bool = False) -> None:
-        if grammar.update_rates:
+        if grammar.training.update_rates:
             grammar = replace(grammar, chains=tuple(map(_completed, grammar.chains)))
         self.model = Model(grammar, band)
         weights = self.model.weights
         self.expressions = list(weights.expressions)
-        self._values = dict(grammar.values)
+        self._values = dict(grammar.parameters.values)
         # Profiles and the emission power are not probabilities, so the likelihood alone would drive them to extremes.
         trained = self.expressions[: weights.power.stop if discriminative else weights.generative.stop]
         used = {name for expression in set(trained) for name in parameters_in(expression, through_const=False)}
-        self.groups = [group for group in grammar.groups if not group.constant and used & set(group.names)]
+        self.groups = [group for group in grammar.parameters.groups if not group.constant and used & set(group.names)]
         self.numeric_chains = [
-            k for k, chain in enumerate(grammar.chains) if grammar.update_rates and chain.policy != "parametric"
+            k
+            for k, chain in enumerate(grammar.chains)
+            if grammar.training.update_rates and chain.policy != "parametric"
         ]
         for number in self.numeric_chains:
             self._free_chain(number, grammar.chains[number])
-        if grammar.update_rules and not grammar.parametric:
+        if grammar.training.update_rules and not grammar.training.parametric:
             self._free_rules(grammar)
         for name, part in weights.profiles.items() if discriminative else ():
-            for entry, (word, weight) in enumerate(grammar.profiles[name].items(), part.start):
+            for entry, (word, weight) in enumerate(grammar.prediction.profiles[name].items(), part.start):
                 if isinstance(weight, float):
                     self._free_entries({entry: f"profile {name} {word}"}, True)
         in_chains = [
@@ -61,14 +63,14 @@ class Freedom:
             for expression in self.expressions[part]
         ]
         moving = {name for group in self.groups for name in group.names}
-        self.model.chains_are_fixed = not grammar.update_rates and not any(
+        self.model.chains_are_fixed = not grammar.training.update_rates and not any(
             moving.intersection(parameters_in(each)) for each in set(in_chains)
         )
 
         self.names = list(self._values)
         self.start = np.array(list(self._values.values()))
         # Every parameter is also an output of the tape, after the grammar's own weights, so that it can have a prior.
-        self.expressions += self.names[len(grammar.values) :]
+        self.expressions += self.names[len(grammar.parameters.values) :]
         self.tape = Tape(self.expressions, self.names)
         numbers = {name: number for number, name in enumerate(self.names)}
         members = [(numbers[name], k, group) for k, group in enumerate(self.groups) for name in group.names]
@@ -96,9 +98,11 @@ class Freedom:
             }
             # A grammar that is only ever trained discriminatively has no use for rules that sum to one.
             for entries in (
-                [live] if grammar.penalty is None else [{entry: name} for entry, name in live.items() if len(live) > 1]
+                [live]
+                if grammar.training.penalty is None
+                else [{entry: name} for entry, name in live.items() if len(live) > 1]
             ):
-                self._free_entries(entries, grammar.penalty is not None)
+                self._free_entries(entries, grammar.training.penalty is not None)
 
     def _free_entries(self, names: dict[int, str], is_rate: bool) -> None:
         if names:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from xrate.infer.corpus import Corpus, Estimate
 from xrate.infer.model import Expectation
 from xrate.learn.ascent import Point
 from xrate.learn.branch_lengths import LengthLimits, length_slopes, starting_lengths
@@ -14,6 +13,7 @@ from xrate.learn.freedom import Freedom
 from xrate.learn.m_step import information
 from xrate.learn.priors import add, complete_log_likelihood
 from xrate.model.errors import GrammarError
+from xrate.scale.corpus import Corpus, Estimate
 
 
 @dataclass

@@ -23,8 +23,10 @@ def prior_counts(freedom: Freedom, defaults: Pseudocounts, on_parameters: bool =
     for output, number, grouped in zip(freedom.outputs, freedom.free, freedom.coordinates.grouped, strict=True):
         name = freedom.names[number]
         default = (defaults.initial, 0.0) if grouped else (defaults.mutate, defaults.time)
-        if name in grammar.values:
-            count, time = grammar.pseudocounts.get(name, (0.0, 0.0)) if grammar.pseudocounts else default
+        if name in grammar.parameters.values:
+            count, time = (
+                grammar.parameters.pseudocounts.get(name, (0.0, 0.0)) if grammar.parameters.pseudocounts else default
+            )
             counts[output], exposures[output] = count, 0.0 if grouped else time
         elif on_parameters and not name.startswith("rule "):
             counts[output], exposures[output] = default

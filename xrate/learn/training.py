@@ -7,7 +7,6 @@ from itertools import chain
 
 import numpy as np
 
-from xrate.infer.corpus import Corpus, Estimate
 from xrate.infer.model import Expectation
 from xrate.learn.ascent import Point, climb
 from xrate.learn.branch_lengths import LengthLimits
@@ -16,6 +15,7 @@ from xrate.learn.m_step import maximise
 from xrate.learn.objective import Contrast, Objective
 from xrate.learn.priors import Pseudocounts, add, complete_log_likelihood, prior_counts
 from xrate.model.errors import GrammarError
+from xrate.scale.corpus import Corpus, Estimate
 
 TOLERANCE = 0.001  # a tenth of what is promised, as the distance to the top can only be estimated
 _EM_ROUNDS = 3
@@ -79,7 +79,7 @@ class Trainer:
     def as_written(self) -> Estimate:
         """The grammar's own numbers, which need not be normalised or reversible as trained ones are."""
         written = self.freedom.model.as_written.values
-        generated = self.freedom.start[len(self.freedom.model.grammar.values) :]
+        generated = self.freedom.start[len(self.freedom.model.grammar.parameters.values) :]
         return self.corpus.estimate(np.concatenate([written, generated]), self.objective.lengths)
 
     def run(self, start: Estimate, report: Callable[[Round, bool], None]) -> Round:

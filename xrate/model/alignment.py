@@ -59,6 +59,7 @@ class Alignment:
     newick: tuple[str, ...] = ()
     locus: Locus | None = None
     first_column: int = 0  # in the alignment that this is a section of
+    partitions: Mapping[str, np.ndarray] = field(default_factory=dict)  # each one's columns, counted from 0
 
     def __repr__(self) -> str:
         more = ", a tree" * (self.tree is not None) + "".join(f", {tag}" for tag in self.gc)
@@ -100,6 +101,27 @@ class Alignment:
             if self.locus
             else np.ones(self.width, bool)
         )
+
+    @cached_property
+    def insertions(self) -> np.ndarray | None:
+        """Whether each column holds letters that are not aligned with each other; None if none does.
+
+        A2M, A3M and HMMER write such columns in small letters and dots, and all others in capitals and dashes.
+        """
+        if not any("." in row for row in self.rows.values()):
+            return None
+        inserted = np.zeros(self.width, bool)
+        matched = np.zeros(self.width, bool)
+        for row in self.rows.values():
+            letters = code_points(row)
+            inserted |= (letters == ord(".")) | ((letters >= ord("a")) & (letters <= ord("z")))
+            matched |= (letters == ord("-")) | ((letters >= ord("A")) & (letters <= ord("Z")))
+        has_capitals = any(row != row.lower() for row in self.rows.values())
+        has_small_letters = any(row != row.upper() for row in self.rows.values())
+        return inserted if has_capitals and has_small_letters and not (inserted & matched).any() else None
+
+    def without_insertions(self) -> "Alignment":
+        return self if self.insertions is None else self.with_columns(np.flatnonzero(~self.insertions))
 
     def where(self, column: int) -> str:
         return (

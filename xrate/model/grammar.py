@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
@@ -160,40 +160,106 @@ class Track:
     components: tuple[TrackComponent, ...]
 
 
+class CountedGroup(NamedTuple):
+    """Constants that are frequencies in the data. `words` gives each one's word of tokens.
+
+    A word's weight is `by` "token": the product of its tokens' frequencies in all columns; "position": the product of
+    their frequencies at their own places in a word; or "word": its own frequency. The weights are scaled to sum to one.
+    """
+
+    words: Mapping[str, str]
+    by: Literal["token", "position", "word"]
+
+
+@dataclass(frozen=True)
+class Parameters:
+    """`pseudocounts` maps a parameter to a count and a time. `counted` are among the constant `groups`.
+
+    `counted_count` is how many independent numbers were counted from the data, by those or by `&frequency`.
+    """
+
+    groups: tuple[ParameterGroup, ...] = ()
+    values: Mapping[str, float] = field(default_factory=dict)
+    pseudocounts: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    counted: tuple[CountedGroup, ...] = ()
+    counted_count: int = 0
+
+
+@dataclass(frozen=True)
+class Training:
+    """What training may change, and by which objective.
+
+    `fitted_trees` holds the Newick text of the trees that an earlier fit reached, by a digest of their alignments.
+    """
+
+    parametric: bool = False
+    update_rates: bool = True
+    update_rules: bool = True
+    point_sub: bool = False
+    fit_gap_share: bool = False
+    penalty: float | None = None  # set if the grammar is trained only discriminatively
+    fitted_trees: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How an alignment is read: which of its columns, rows and spans count."""
+
+    residue_error: Expression = 0.0
+    max_gap_share: float = 1.0
+    reference_columns: bool = False
+    default_rows: Mapping[str, str] = field(default_factory=dict)  # each repeats along an alignment that lacks it
+    fold_string_tag: str = ""
+    span_limit: int | None = None
+    require_parse: bool = False
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """What a predictor adds to a model of the data, for better labels."""
+
+    profiles: Mapping[str, Mapping[str, Expression]] = field(default_factory=dict)  # each gives weights to words
+    emission_power: Expression = 1.0
+    decoding: Decoding | None = None
+
+
+@dataclass(frozen=True)
+class Reporting:
+    """What is reported along an alignment. Log-odds are against the nonterminal `background`."""
+
+    tracks: tuple[Track, ...] = ()
+    segments: tuple[Segment, ...] = ()
+    background: str = ""
+
+
 @dataclass(frozen=True, eq=False)
 class Grammar:
-    """The first of `nonterminals` is the start symbol. `pseudocounts` maps a parameter to a count and a time."""
+    """The first of `nonterminals` is the start symbol.
+
+    With `global_weights`, only whole parses have probabilities, and the rules of a nonterminal need not sum to one.
+    `branch_speeds[row, label]` multiplies the rates of every chain, on the branches where the hybrid chains of that
+    row use the component of that label. `genetic_code` is an NCBI table's number, or "" if none was used.
+    """
 
     name: str
     alphabet: Alphabet
     nonterminals: tuple[Nonterminal, ...]
     chains: tuple[Chain, ...]
     hybrids: tuple[HybridChain, ...] = ()
-    groups: tuple[ParameterGroup, ...] = ()
-    values: Mapping[str, float] = field(default_factory=dict)
-    pseudocounts: Mapping[str, tuple[float, float]] = field(default_factory=dict)
-    tracks: tuple[Track, ...] = ()
-    parametric: bool = False
-    global_weights: bool = False  # only whole parses have probabilities; the rules of a nonterminal need not sum to one
-    update_rates: bool = True
-    update_rules: bool = True
-    fold_string_tag: str = ""
-    point_sub: bool = False
-    require_parse: bool = False
-    profiles: Mapping[str, Mapping[str, Expression]] = field(default_factory=dict)  # each gives weights to words
-    residue_error: Expression = 0.0
-    emission_power: Expression = 1.0
-    max_gap_share: float = 1.0
-    fit_gap_share: bool = False
-    penalty: float | None = None  # set if the grammar is trained only discriminatively
-    decoding: Decoding | None = None
-    segments: tuple[Segment, ...] = ()
-    background: str = ""
-    span_limit: int | None = None
-    reference_columns: bool = False
-    default_rows: Mapping[str, str] = field(default_factory=dict)  # each repeats along an alignment that lacks it
+    parameters: Parameters = field(default_factory=Parameters)
+    training: Training = field(default_factory=Training)
+    reading: Reading = field(default_factory=Reading)
+    prediction: Prediction = field(default_factory=Prediction)
+    reporting: Reporting = field(default_factory=Reporting)
+    global_weights: bool = False
+    branch_speeds: Mapping[tuple[str, str], float] = field(default_factory=dict)
+    genetic_code: str = ""
     meta: tuple[Any, ...] = ()
     origin: Origin = NOWHERE
+
+    def with_values(self, values: Mapping[str, float]) -> "Grammar":
+        """With new values for some of its parameters."""
+        return replace(self, parameters=replace(self.parameters, values={**self.parameters.values, **values}))
 
     @cached_property
     def _chain_of_terminal(self) -> dict[str, Chain | HybridChain]:

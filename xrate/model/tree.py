@@ -1,5 +1,6 @@
 """A rooted tree held in arrays, so that no depth of tree needs recursion."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -21,13 +22,17 @@ class Tree:
     """Nodes are numbered in preorder, so the root is 0 and a parent precedes its children.
 
     `lengths[n]` is the branch above node n, NaN if none was given. An unnamed node has the name "".
-    `supports` holds the numeric labels of inner nodes, which are never names.
+    `supports` holds the numeric labels of inner nodes, which are never names. `labels[n]` marks the branch above
+    node n for lineage models, or is "". Either is empty if no node has one. `rooted` is None if nothing says whether
+    the root is meant as one.
     """
 
     parents: tuple[int, ...]
     names: tuple[str, ...]
     lengths: np.ndarray
     supports: tuple[str, ...] = ()
+    labels: tuple[str, ...] = ()
+    rooted: bool | None = None
 
     def __repr__(self) -> str:
         return f"<Tree of {some_of(self.display_names[leaf] for leaf in self.leaves)}>"
@@ -88,7 +93,13 @@ class Tree:
         return replace(self, lengths=lengths)
 
     @staticmethod
-    def from_links(parents: list[int], names: list[str], lengths: list[float], supports: list[str]) -> "Tree":
+    def from_links(
+        parents: list[int],
+        names: list[str],
+        lengths: list[float],
+        supports: Sequence[str] = (),
+        labels: Sequence[str] = (),
+    ) -> "Tree":
         """Build from nodes in any order. The root's parent is -1; children keep their order."""
         below: dict[int, list[int]] = {}
         for node, parent in enumerate(parents):
@@ -103,4 +114,5 @@ class Tree:
             tuple(names[node] for node in order),
             np.array([lengths[node] for node in order]),
             tuple(supports[node] for node in order) if supports else (),
+            tuple(labels[node] for node in order) if any(labels) else (),
         )

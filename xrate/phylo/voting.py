@@ -53,7 +53,7 @@ def _widened(table: Array) -> Array:
     return wide
 
 
-class Poll:
+class RowVotes:
     """Words are numbered over the tokens and then the gap, with the first letter slowest.
 
     An ambiguity code splits its row's vote, and a word with missing data in it gets none.

@@ -11,12 +11,13 @@ import numpy as np
 
 from xrate.formats.tracks import sequence_id, wiggle_header, wiggle_text
 from xrate.infer.model import Model
-from xrate.infer.packs import Pack, Packer, unpacked
-from xrate.infer.windows import Window, cut_up, examine_windows, plan_windows
 from xrate.model.alignment import Alignment
 from xrate.model.errors import AlignmentError, Origin, TreeError, XrateError
 from xrate.model.grammar import Grammar
-from xrate.tasks.features import LOG_2
+from xrate.model.pack import Pack
+from xrate.model.units import LOG_2
+from xrate.scale.packs import Packer, unpacked
+from xrate.scale.windows import Window, cut_up, examine_windows, plan_windows
 from xrate.tasks.findings import (
     Findings,
     Outputs,
@@ -142,7 +143,7 @@ class _Examined:
 
 def _refusal(jobs: Jobs, findings: list[Findings]) -> XrateError | None:
     for (model, _), found in zip(jobs, findings, strict=True):
-        if found.impossible and model.grammar.require_parse:
+        if found.impossible and model.grammar.reading.require_parse:
             return found.impossible
     return None
 

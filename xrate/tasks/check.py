@@ -7,7 +7,7 @@ import numpy as np
 from xrate.infer.model import Model
 from xrate.infer.weights import Weights
 from xrate.learn.freedom import Freedom
-from xrate.model.errors import GrammarError, Origin, some_of
+from xrate.model.errors import GrammarError, Origin, plural, some_of
 from xrate.model.expression import parameters_in
 from xrate.model.grammar import Grammar
 from xrate.parse.graphs import components
@@ -15,10 +15,6 @@ from xrate.parse.lengths import length_bounds, successors
 from xrate.parse.machine import FIRST_HALF
 
 _SUM_TOLERANCE = 0.005  # files carry rounded numbers
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def _cost(model: Model) -> Iterator[str]:
@@ -49,7 +45,7 @@ def describe(grammar: Grammar) -> list[str]:
         lines.append(f"annotates: {', '.join(grammar.annotation_rows)}")
     kind = "unusable"
     try:
-        freedom = Freedom(grammar, None, discriminative=grammar.penalty is not None)
+        freedom = Freedom(grammar, None, discriminative=grammar.training.penalty is not None)
     except GrammarError:
         pass  # `problems` says why
     else:
@@ -76,7 +72,7 @@ def _structure_problems(grammar: Grammar) -> Iterator[tuple[str, Origin]]:
 
 def _free_ends(grammar: Grammar, weights: Weights, values: np.ndarray) -> list[str]:
     """Nonterminals whose rules sum to one but for an end of fixed weight 1, which leaves the length unscored."""
-    if grammar.update_rules and not grammar.parametric:
+    if grammar.training.update_rules and not grammar.training.parametric:
         return []
     ending = [each.name for each in grammar.nonterminals if each.rules.get(None) == 1]
     return [name for name in ending if abs(values[weights.rules_of[name]].sum() - 2) <= _SUM_TOLERANCE]
@@ -89,7 +85,10 @@ def _weight_problems(grammar: Grammar) -> Iterator[tuple[str, Origin]]:
     ruled = [
         each
         for each in grammar.nonterminals
-        if each.rules and each.name not in deliberate and grammar.penalty is None and not grammar.global_weights
+        if each.rules
+        and each.name not in deliberate
+        and grammar.training.penalty is None
+        and not grammar.global_weights
     ]
     sums = [(f"the rules of {each.name}", weights.rules_of[each.name], each.origin) for each in ruled]
     sums += [
@@ -101,11 +100,11 @@ def _weight_problems(grammar: Grammar) -> Iterator[tuple[str, Origin]]:
         (f"the labels of {name} for row {row}", part, origins[name]) for (name, row), part in weights.labels.items()
     ]
     totals = [(what, float(values[part].sum()), origin) for what, part, origin in sums]
-    for group in (group for group in grammar.groups if not group.is_rate):
+    for group in (group for group in grammar.parameters.groups if not group.is_rate):
         totals.append(
             (
                 f"the probabilities in the pgroup of {group.names[0]}",
-                sum(map(grammar.values.__getitem__, group.names)),
+                sum(map(grammar.parameters.values.__getitem__, group.names)),
                 group.origin,
             )
         )
@@ -121,7 +120,7 @@ def _weight_problems(grammar: Grammar) -> Iterator[tuple[str, Origin]]:
     }
     yield from (
         (f"parameter {group.names[0]} is never used", group.origin)
-        for group in grammar.groups
+        for group in grammar.parameters.groups
         if not used & set(group.names)
     )
 

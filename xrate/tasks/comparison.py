@@ -43,8 +43,3 @@ def comparison_table(names: Sequence[str], fits: Sequence[Fit], tests: Sequence[
         else:
             table[-1] += [names[test.against], f"{test.statistic:.4f}", str(test.freedom), f"{test.p_value:.4g}"]
     return table
-
-
-def format_table(table: Sequence[Sequence[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    return "".join("  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) + "\n" for row in table)

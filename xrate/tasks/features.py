@@ -1,6 +1,5 @@
 """GFF output: the features that a grammar declares, and the posteriors of spans."""
 
-import math
 from collections.abc import Iterator
 from itertools import count
 
@@ -8,9 +7,8 @@ import numpy as np
 
 from xrate.formats.tracks import gff_attributes, gff_line, gff_prefix
 from xrate.infer.inference import Inference
+from xrate.model.units import LOG_2
 from xrate.parse.machine import State
-
-LOG_2 = math.log(2)
 
 
 class FeatureWriter:

@@ -6,17 +6,17 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from xrate.analysis.ancestors import Reconstruction, reconstruct
 from xrate.infer.diagnosis import explain_impossible
 from xrate.infer.inference import Inference
 from xrate.infer.model import Model
-from xrate.infer.packs import Pack
 from xrate.infer.pairs import Pairs, pair_posteriors
-from xrate.infer.windows import Window, seam
 from xrate.model.errors import AlignmentError
 from xrate.model.grammar import Grammar
+from xrate.model.pack import Pack
+from xrate.scale.windows import Window, seam
 from xrate.tasks.features import FeatureWriter
 from xrate.tasks.posteriors import LabelTable, label_posteriors
-from xrate.tasks.reconstruct import Reconstruction, reconstruct
 from xrate.tasks.structures import decoded_rows, tenths
 
 _NO_NODES = Reconstruction()
@@ -128,7 +128,7 @@ def needs_whole_alignments(grammar: Grammar, outputs: Outputs) -> bool:
 
 def can_be_packed(grammar: Grammar, outputs: Outputs) -> bool:
     """Pseudoknots, and the commonest label that `gamma` weighs against, belong to one whole sequence."""
-    decoding = grammar.decoding if outputs.annotation else None
+    decoding = grammar.prediction.decoding if outputs.annotation else None
     is_global = decoding and (decoding.knots < 1 or (decoding.gamma != 1 and not has_pairs(grammar)))
     return not is_global and not needs_whole_alignments(grammar, outputs)
 
@@ -139,11 +139,11 @@ class _Needs:
     def __init__(self, grammar: Grammar, outputs: Outputs) -> None:
         self.labels = outputs.annotation and bool(grammar.annotation_rows or has_features(grammar))
         self.parse = self.labels or outputs.spans or outputs.nodes
-        tracks, decoded = outputs.annotation and grammar.tracks, self.parse and grammar.decoding
+        tracks, decoded = outputs.annotation and grammar.reporting.tracks, self.parse and grammar.prediction.decoding
         self.posteriors = bool(outputs.details or outputs.label_posteriors or tracks or decoded)
-        self.best = outputs.best_score or (self.parse and not grammar.decoding)
+        self.best = outputs.best_score or (self.parse and not grammar.prediction.decoding)
         self.summed = outputs.summed_score or self.posteriors
-        self.worked_out = self.best, self.summed or grammar.require_parse
+        self.worked_out = self.best, self.summed or grammar.reading.require_parse
         self.shown = (
             outputs.best_score or (self.best and outputs.side_scores),
             outputs.summed_score or (self.summed and outputs.side_scores),
@@ -167,8 +167,10 @@ def _possible(inference: Inference, needs: _Needs) -> list[bool]:
 def _add_columns(found: Findings, inference: Inference, outputs: Outputs, needs: _Needs) -> None:
     grammar = inference.model.grammar
     if needs.labels:
-        found.labels = inference.labels() | (decoded_rows(inference, grammar.decoding) if grammar.decoding else {})
-        found.odds = inference.column_odds() if outputs.segments or grammar.segments else None
+        found.labels = inference.labels() | (
+            decoded_rows(inference, grammar.prediction.decoding) if grammar.prediction.decoding else {}
+        )
+        found.odds = inference.column_odds() if outputs.segments or grammar.reporting.segments else None
     if outputs.pair_threshold is not None:
         found.pairs = pair_posteriors(inference, outputs.pair_threshold)
     if outputs.label_posteriors:

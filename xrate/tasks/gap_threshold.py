@@ -38,5 +38,12 @@ def _accuracy(grammar: Grammar, alignments: Sequence[Alignment], band: int | Non
 
 def best_gap_share(grammar: Grammar, alignments: Sequence[Alignment], band: int | None) -> float:
     """The one under which the grammar best predicts these alignments' own rows. Of equals, the nearest to its own."""
-    shares = sorted({grammar.max_gap_share, *_SHARES}, key=lambda share: abs(share - grammar.max_gap_share))
-    return max(shares, key=lambda share: _accuracy(replace(grammar, max_gap_share=share), alignments, band))
+    shares = sorted(
+        {grammar.reading.max_gap_share, *_SHARES}, key=lambda share: abs(share - grammar.reading.max_gap_share)
+    )
+    return max(
+        shares,
+        key=lambda share: _accuracy(
+            replace(grammar, reading=replace(grammar.reading, max_gap_share=share)), alignments, band
+        ),
+    )

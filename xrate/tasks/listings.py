@@ -3,8 +3,8 @@
 from xrate.formats.tracks import sequence_id
 from xrate.infer.evidence import structure_row
 from xrate.model.structure import dot_bracket
+from xrate.model.units import LOG_2
 from xrate.tasks.annotate import Annotated
-from xrate.tasks.features import LOG_2
 
 
 class ScoreTable:

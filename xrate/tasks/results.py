@@ -12,8 +12,8 @@ import numpy as np
 from xrate.formats import tracks
 from xrate.formats.files import PASS_THROUGH, replacing
 from xrate.formats.stockholm import stockholm_text
+from xrate.model.units import LOG_2
 from xrate.tasks.annotate import PAIR_HEADER, Annotated, format_score
-from xrate.tasks.features import LOG_2
 from xrate.tasks.listings import ScoreTable, dot_bracket_text
 from xrate.tasks.segments import Run, RunFinder
 
@@ -93,7 +93,7 @@ class Features:
             if found.odds is None and not finder.open:
                 continue
             runs = finder.take(result.alignment, found.labels, found.odds, result.is_last)
-            if finder.grammar.segments or self.all_runs:
+            if finder.grammar.reporting.segments or self.all_runs:
                 lines += [_gff_line(run, finder.grammar.name, k) for k, run in enumerate(runs, self.numbered + 1)]
                 self.numbered += len(runs)
             complete += runs

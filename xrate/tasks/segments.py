@@ -42,7 +42,7 @@ def segments_of(grammar: Grammar) -> tuple[Segment, ...]:
     pairs = (
         (row, label) for row in grammar.annotation_rows for label in sorted(labels_used(grammar, row) - {UNLABELLED})
     )
-    return grammar.segments or tuple(Segment(row, label, f"{row}_{label}") for row, label in pairs)
+    return grammar.reporting.segments or tuple(Segment(row, label, f"{row}_{label}") for row, label in pairs)
 
 
 class RunFinder:
@@ -72,7 +72,7 @@ class RunFinder:
                 place[0],
                 place[1],
                 (row[left], row[right]),
-                min(total, _CERTAIN) if self.grammar.background else None,
+                min(total, _CERTAIN) if self.grammar.reporting.background else None,
                 "".join(map(labels[segment.shown].__getitem__, columns[first : last + 1])) if segment.shown else "",
             )
 

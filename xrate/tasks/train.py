@@ -9,10 +9,8 @@ from itertools import compress
 
 import numpy as np
 
-from xrate.infer.corpus import Corpus, Estimate
 from xrate.infer.diagnosis import explain_impossible
 from xrate.infer.evidence import without_annotation
-from xrate.infer.packs import Pack, Packer, unpacked
 from xrate.infer.problem import Problem
 from xrate.language.writer import TrainingRecord
 from xrate.learn.freedom import Freedom
@@ -24,7 +22,10 @@ from xrate.model.alignment import Alignment
 from xrate.model.counts import ChainCounts
 from xrate.model.errors import AlignmentError, XrateError, some_of
 from xrate.model.grammar import Grammar
+from xrate.model.pack import Pack
 from xrate.runtime.threads import parallel_map
+from xrate.scale.corpus import Corpus, Estimate
+from xrate.scale.packs import Packer, unpacked
 from xrate.tasks.gap_threshold import best_gap_share
 
 log = logging.getLogger("xrate")
@@ -160,10 +161,10 @@ class Fit:
         counts, times = counts_and_times(
             freedom, freedom.run(found.values[freedom.outputs]), found.expectation(), through_const=False
         )
-        numbers = {name: number for number, name in enumerate(self.grammar.values)}
+        numbers = {name: number for number, name in enumerate(self.grammar.parameters.values)}
         by_name = {
             name: (counts[numbers[name]], times[numbers[name]])[: 1 + group.is_rate]
-            for group in self.grammar.groups
+            for group in self.grammar.parameters.groups
             for name in group.names
             if not group.constant
         }
@@ -208,7 +209,7 @@ def _start(
         return _start(freedom, alignments, options, set(compress(unpacked(packs), scores == -np.inf)))
     for window in (window for k, window in windows.items() if k in impossible):
         reason = explain_impossible(freedom.model.for_cuts(window.cuts).as_written, window.data)
-        if freedom.model.grammar.require_parse or set(windows) <= impossible:
+        if freedom.model.grammar.reading.require_parse or set(windows) <= impossible:
             raise reason
         part = (
             f"the {window.alignment.width:,} columns from {window.alignment.where(0)} are"
@@ -235,13 +236,20 @@ def train(
 ) -> Fit:
     """Train on all the alignments jointly. `watch` sees the fit after each round, and whether it is the best yet."""
     options, history = options or TrainingOptions(), list[float]()
-    fits_gaps = grammar.fit_gap_share and options.max_rounds != 0
+    fits_gaps = grammar.training.fit_gap_share and options.max_rounds != 0
     if fits_gaps:
         _require_annotation(grammar, alignments, "(fit-gappy-columns)")
     fit = _train(grammar, alignments, options, band, watch, history)
-    if fits_gaps and (share := best_gap_share(fit.grammar, fit.alignments, band)) != grammar.max_gap_share:
+    if fits_gaps and (share := best_gap_share(fit.grammar, fit.alignments, band)) != grammar.reading.max_gap_share:
         log.info(f"Training again, without the columns that are over {share:.0%} gaps")
-        return _train(replace(grammar, max_gap_share=share), alignments, options, band, watch, history)
+        return _train(
+            replace(grammar, reading=replace(grammar.reading, max_gap_share=share)),
+            alignments,
+            options,
+            band,
+            watch,
+            history,
+        )
     return fit
 
 
@@ -253,7 +261,7 @@ def _train(
     watch: Callable[[Fit, bool], object] | None,
     history: list[float],
 ) -> Fit:
-    only_discriminative = grammar.penalty is not None and options.max_rounds != 0
+    only_discriminative = grammar.training.penalty is not None and options.max_rounds != 0
     discriminative = options.discriminative or only_discriminative
     if options.variational and (options.branch_limits or discriminative):
         raise XrateError("variational training cannot also fit branch lengths or be discriminative")
@@ -285,7 +293,7 @@ def _train(
         if not discriminative:
             return fit
         grammar, alignments = fit.grammar, fit.alignments
-    penalty = next(each for each in (options.penalty, grammar.penalty, DEFAULT_PENALTY) if each is not None)
+    penalty = next(each for each in (options.penalty, grammar.training.penalty, DEFAULT_PENALTY) if each is not None)
     trainer, start = _start(
         Freedom(grammar, band, discriminative=True), alignments, replace(options, branch_limits=None)
     )

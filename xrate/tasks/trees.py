@@ -67,12 +67,12 @@ class TreeModel:
 
     def fit_lengths(self, alignment: Alignment, tree: Tree) -> Tree:
         limits = replace(self.options.limits, only_missing=not self.options.refit)
-        if not (self.options.point_sub or self.grammar.point_sub):
+        if not (self.options.point_sub or self.grammar.training.point_sub):
             if fitted := fit_under_grammar(
                 Problem(self.model, alignment.with_tree(tree)), self.model.as_written, limits
             ):
                 return fitted
-            if self.grammar.require_parse:
+            if self.grammar.reading.require_parse:
                 raise explain_impossible(
                     self.model.as_written, alignment.with_tree(tree.with_lengths(np.ones(len(tree))))
                 )
