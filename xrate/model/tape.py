@@ -1,10 +1,18 @@
-"""Many expressions evaluated and differentiated together, a level of the shared formula graph at a time."""
+"""Many expressions evaluated together, and differentiated in reverse mode.
 
+The expressions share one graph, in which equal subexpressions are one node. Operations that have the same operator
+and the same depth in the graph form a step, which is one call of NumPy.
+"""
+
+from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from xrate.model.expression import CONST, POWER, PRODUCT, QUOTIENT, SUM, Expression
+from xrate.runtime.jit import kernel
 
 Array = np.ndarray
 
@@ -13,8 +21,9 @@ def _gamma_class(shape: Array, number: Array, classes: Array) -> Array:
     """The mean of the given one of equally likely slices of a gamma distribution with mean 1 (Yang 1994)."""
     from scipy.special import gammainc, gammaincinv
 
-    below, above = (gammainc(shape + 1, gammaincinv(shape, edge / classes)) for edge in (number - 1, number))
-    return (above - below) * classes
+    lower_edge = gammaincinv(shape, (number - 1) / classes)
+    upper_edge = gammaincinv(shape, number / classes)
+    return (gammainc(shape + 1, upper_edge) - gammainc(shape + 1, lower_edge)) * classes
 
 
 def _beta_quantile(p: Array, q: Array, level: Array) -> Array:
@@ -23,86 +32,213 @@ def _beta_quantile(p: Array, q: Array, level: Array) -> Array:
     return betaincinv(p, q, level)
 
 
-def _numerical_slopes(function: Callable, varied: int) -> Callable:
-    """Central differences for the first `varied` operands. The rest are class numbers and levels."""
-
-    def slopes(result: Array, *operands: Array) -> list[Array]:
-        def shifted(k: int, factor: float) -> Array:
-            return function(*(operand * factor if j == k else operand for j, operand in enumerate(operands)))
-
-        return [(shifted(k, 1 + 1e-6) - shifted(k, 1 - 1e-6)) / (2e-6 * operands[k]) for k in range(varied)]
-
-    return slopes
+def _slope_by_shape(function: Callable[[Array], Array], shape: Array) -> Array:
+    """A central difference. A distribution changes ever less as its shape grows, so a large shape needs a wider step
+    to keep the difference clear of rounding."""
+    step = shape * np.clip(1e-6 * np.sqrt(shape), 1e-6, 1e-3)
+    return (function(shape + step) - function(shape - step)) / (2 * step)
 
 
-# Each operator's value, and its slopes with respect to its operands.
-_OPERATORS: dict[str, tuple[Callable, Callable]] = {
-    SUM: (np.add, lambda result, x, y: (1.0, 1.0)),
-    PRODUCT: (np.multiply, lambda result, x, y: (y, x)),
-    QUOTIENT: (np.divide, lambda result, x, y: (1 / y, -result / y)),
-    POWER: (np.power, lambda result, x, y: (y * x ** (y - 1),)),
-    CONST: (np.positive, lambda result, x: (1.0,)),
-    "gamma-class": (_gamma_class, _numerical_slopes(_gamma_class, 1)),
-    "beta-quantile": (_beta_quantile, _numerical_slopes(_beta_quantile, 2)),
+def _gamma_class_slopes(result: Array, shape: Array, number: Array, classes: Array) -> tuple[Array]:
+    return (_slope_by_shape(lambda varied: _gamma_class(varied, number, classes), shape),)
+
+
+def _beta_quantile_slopes(result: Array, p: Array, q: Array, level: Array) -> tuple[Array, Array]:
+    by_p = _slope_by_shape(lambda varied: _beta_quantile(varied, q, level), p)
+    by_q = _slope_by_shape(lambda varied: _beta_quantile(p, varied, level), q)
+    return by_p, by_q
+
+
+class _Operator(NamedTuple):
+    value: Callable[..., Array]  # of the operands
+    slopes: Callable[..., tuple]  # of the result and the operands; gives one slope for each varying operand
+    varying: int  # how many operands, from the first, may depend on parameters; the rest are plain numbers
+
+
+_OPERATORS = {
+    SUM: _Operator(np.add, lambda result, x, y: (1.0, 1.0), varying=2),
+    PRODUCT: _Operator(np.multiply, lambda result, x, y: (y, x), varying=2),
+    QUOTIENT: _Operator(np.divide, lambda result, x, y: (1 / y, -result / y), varying=2),
+    POWER: _Operator(np.power, lambda result, x, y: (y * x ** (y - 1),), varying=1),
+    CONST: _Operator(np.positive, lambda result, x: (1.0,), varying=1),
+    "gamma-class": _Operator(_gamma_class, _gamma_class_slopes, varying=1),
+    "beta-quantile": _Operator(_beta_quantile, _beta_quantile_slopes, varying=2),
 }
 
 
-class Tape:
-    def __init__(self, expressions: Sequence[Expression], parameters: Sequence[str]) -> None:
-        self.parameter_count = len(parameters)
-        self._nodes: dict[Expression, int] = {name: number for number, name in enumerate(parameters)}
-        self._constants = [0.0] * len(parameters)
-        self._depths = [0] * len(parameters)
-        self._levels: dict[tuple[int, str], list[tuple[int, ...]]] = {}
-        self.outputs = np.array([self._node(expression) for expression in expressions], np.int64)
-        self._start = np.array(self._constants)
-        self._steps = [(operator, np.array(rows).T) for (_, operator), rows in sorted(self._levels.items())]
-        del self._nodes, self._constants, self._depths, self._levels
+class _Step(NamedTuple):
+    operator: str
+    results: Array  # node numbers [operation]
+    operands: tuple[Array, ...]  # for each operand, node numbers [operation]
 
-    def _node(self, expression: Expression) -> int:
-        if (known := self._nodes.get(expression)) is not None:
-            return known
-        depth, constant = 0, 0.0
+
+class _Edges(NamedTuple):
+    """Every link from a result to a varying operand, in the order of the steps."""
+
+    results: Array
+    operands: Array
+    is_const: Array
+
+
+def _halves(operator: str, terms: list[Expression]) -> list[Expression]:
+    """A long sum or product as two operands, so that its depth is the logarithm of its length."""
+    middle = (len(terms) + 1) // 2
+    return [(operator, *half) if len(half) > 1 else half[0] for half in (terms[:middle], terms[middle:])]
+
+
+class _Graph:
+    """Numbers the distinct subexpressions of what is added to it. The parameters come first."""
+
+    def __init__(self, parameters: Sequence[str]) -> None:
+        self.constants = [0.0] * len(parameters)  # for each node; zero unless it is a plain number
+        self._depths = [0] * len(parameters)
+        self._nodes: dict[Expression, int] = {name: node for node, name in enumerate(parameters)}
+        # For each depth and operator, rows of a result's node and its operands' nodes.
+        self._operations: dict[tuple[int, str], list[tuple[int, ...]]] = defaultdict(list)
+
+    def add(self, expression: Expression) -> int:
+        node = self._nodes.get(expression)
+        if node is not None:
+            return node
         if isinstance(expression, tuple):
-            operator, *operands = expression
-            if operator in (SUM, PRODUCT) and len(operands) > 2:
-                halves = operands[: (len(operands) + 1) // 2], operands[(len(operands) + 1) // 2 :]
-                operands = [(operator, *half) if len(half) > 1 else half[0] for half in halves]
-            inputs = [self._node(operand) for operand in operands]
-            depth = 1 + max(self._depths[node] for node in inputs)
-            self._levels.setdefault((depth, operator), []).append((len(self._depths), *inputs))
+            node = self._add_operation(expression[0], list(expression[1:]))
         else:
-            constant = float(expression)
-        self._nodes[expression] = len(self._depths)
+            node = self._new_node(depth=0, constant=float(expression))
+        self._nodes[expression] = node
+        return node
+
+    def _add_operation(self, operator: str, operands: list[Expression]) -> int:
+        if operator in (SUM, PRODUCT) and len(operands) > 2:
+            operands = _halves(operator, operands)
+        operand_nodes = [self.add(operand) for operand in operands]
+        depth = 1 + max(self._depths[node] for node in operand_nodes)
+        result = self._new_node(depth, constant=0.0)
+        self._operations[depth, operator].append((result, *operand_nodes))
+        return result
+
+    def _new_node(self, depth: int, constant: float) -> int:
         self._depths.append(depth)
-        self._constants.append(constant)
+        self.constants.append(constant)
         return len(self._depths) - 1
 
+    def steps(self) -> list[_Step]:
+        """In an order in which every operand is ready before it is used."""
+        steps = []
+        for (_, operator), rows in sorted(self._operations.items()):
+            results, *operands = np.array(rows, np.int64).T.copy()
+            steps.append(_Step(operator, results, tuple(operands)))
+        return steps
+
+
+def _edges_of(steps: list[_Step]) -> _Edges:
+    results = [np.empty(0, np.int64)]
+    operands = [np.empty(0, np.int64)]
+    is_const = [np.empty(0, bool)]
+    for step in steps:
+        for operand in step.operands[: _OPERATORS[step.operator].varying]:
+            results.append(step.results)
+            operands.append(operand)
+            is_const.append(np.full(len(operand), step.operator == CONST))
+    return _Edges(np.concatenate(results), np.concatenate(operands), np.concatenate(is_const))
+
+
+class Tape:
+    """Expressions, made ready to be evaluated at many values of the parameters that they name."""
+
+    def __init__(self, expressions: Sequence[Expression], parameters: Sequence[str]) -> None:
+        graph = _Graph(parameters)
+        self.parameter_count = len(parameters)
+        self.outputs = np.array([graph.add(expression) for expression in expressions], np.int64)
+        self._constants = np.array(graph.constants)
+        self._steps = graph.steps()
+
+    @cached_property
+    def _edges(self) -> _Edges:
+        return _edges_of(self._steps)
+
     def run(self, parameters: Array) -> "Trace":
-        nodes = self._start.copy()
-        nodes[: self.parameter_count] = parameters
+        """Evaluate at one vector of parameters, or at an array [unit, parameter] of them."""
+        parameters = np.asarray(parameters)
+        unit_shape = parameters.shape[:-1]
+        if unit_shape in ((), (1,)):
+            # NumPy indexes a vector faster than an array of one column.
+            nodes = self._constants.copy()
+            nodes[: self.parameter_count] = parameters
+        else:
+            nodes = np.repeat(self._constants[:, None], len(parameters), axis=1)
+            nodes[: self.parameter_count] = parameters.T
         with np.errstate(all="ignore"):
-            for operator, (results, *operands) in self._steps:
-                nodes[results] = _OPERATORS[operator][0](*(nodes[operand] for operand in operands))
-        return Trace(self, nodes)
+            for step in self._steps:
+                operands = [nodes[operand] for operand in step.operands]
+                nodes[step.results] = _OPERATORS[step.operator].value(*operands)
+        return Trace(self, nodes, unit_shape)
 
 
 class Trace:
-    """One evaluation of a tape. `values` are those of its expressions."""
+    """One evaluation of a tape. `values` is [expression], or [unit, expression] if the parameters had units."""
 
-    def __init__(self, tape: Tape, nodes: Array) -> None:
-        self._tape, self._nodes = tape, nodes
-        self.values = nodes[tape.outputs]
+    def __init__(self, tape: Tape, nodes: Array, unit_shape: tuple[int, ...]) -> None:
+        self._tape = tape
+        self._nodes = nodes  # [node] for one unit, and otherwise [node, unit]
+        self._unit_shape = unit_shape
+        self._unit_count = unit_shape[0] if unit_shape else 1
+        by_unit = np.ascontiguousarray(nodes[tape.outputs].T)
+        self.values = by_unit.reshape(*unit_shape, len(tape.outputs))
+
+    @cached_property
+    def _slopes(self) -> Array:
+        """[edge, unit]: the slope of each edge's result with respect to its operand."""
+        nodes = self._nodes
+        edge_count = len(self._tape._edges.results)
+        slopes = np.empty((edge_count, *nodes.shape[1:]))
+        filled = 0
+        with np.errstate(all="ignore"):
+            for step in self._tape._steps:
+                operands = [nodes[operand] for operand in step.operands]
+                for slope in _OPERATORS[step.operator].slopes(nodes[step.results], *operands):
+                    slopes[filled : filled + len(step.results)] = slope
+                    filled += len(step.results)
+        return slopes.reshape(edge_count, self._unit_count)
 
     def pull_back(self, seeds: Array, power: int = 1, through_const: bool = True) -> Array:
-        """For each parameter, the sum over expressions of the seed times the slope raised to `power`."""
-        tape, nodes = self._tape, self._nodes
-        sums = np.bincount(tape.outputs, seeds, len(nodes)).astype(float)
-        with np.errstate(all="ignore"):
-            for operator, (results, *operands) in reversed(tape._steps):
-                if through_const or operator != CONST:
-                    slopes = _OPERATORS[operator][1](nodes[results], *(nodes[operand] for operand in operands))
-                    for operand, slope in zip(operands, slopes, strict=False):
-                        np.add.at(sums, operand, sums[results] * slope**power)
-        found = sums[: tape.parameter_count]
-        return np.where(np.isfinite(found), found, 0.0)
+        """For each parameter, the sum over expressions of the seed times the slope raised to `power`.
+
+        `seeds` has the shape of `values`, and the answer that of the parameters. A sum that is not finite becomes 0.
+        """
+        tape = self._tape
+        slopes = self._slopes
+        if power != 1:
+            with np.errstate(all="ignore"):
+                slopes = slopes**power
+        seeds = np.ascontiguousarray(seeds, float).reshape(self._unit_count, len(tape.outputs))
+        adjoints = np.zeros((len(self._nodes), self._unit_count))
+        edges = tape._edges
+        _reverse_sweep(
+            seeds, tape.outputs, edges.results, edges.operands, edges.is_const, slopes, through_const, adjoints
+        )
+        sums = np.ascontiguousarray(adjoints[: tape.parameter_count].T)
+        sums[~np.isfinite(sums)] = 0.0
+        return sums.reshape(*self._unit_shape, tape.parameter_count)
+
+
+@kernel
+def _reverse_sweep(
+    seeds: Array,
+    outputs: Array,
+    results: Array,
+    operands: Array,
+    is_const: Array,
+    slopes: Array,
+    through_const: bool,
+    adjoints: Array,
+) -> None:
+    """Seed the outputs, then adjoint[operand] += adjoint[result] * slope for each edge, from the last to the first."""
+    unit_count = adjoints.shape[1]
+    for unit in range(unit_count):
+        for expression in range(len(outputs)):
+            adjoints[outputs[expression], unit] += seeds[unit, expression]
+    for edge in range(len(results) - 1, -1, -1):
+        if is_const[edge] and not through_const:
+            continue
+        for unit in range(unit_count):
+            adjoints[operands[edge], unit] += adjoints[results[edge], unit] * slopes[edge, unit]
