@@ -23,7 +23,7 @@ from xrate.report.drawing.diagram import draw_diagram
 from xrate.report.drawing.rna import Structure, draw_arcs, draw_dots, read_structure, structure_tags
 from xrate.report.drawing.sites import draw_selection
 from xrate.report.drawing.tracks import Overview
-from xrate.tasks.annotate import annotate_parts
+from xrate.tasks.annotate import Annotated, annotate_parts
 from xrate.tasks.findings import Outputs
 
 log = logging.getLogger("xrate")
@@ -133,6 +133,17 @@ def selection(result: Result) -> Figure:
     return draw_selection(_possible(result).alignment, result.tracks)
 
 
+def add_to_overview(overview: Overview, part: Annotated) -> None:
+    """Where two grammars have a track or a row of one name, the first is drawn."""
+    tracks: dict[str, np.ndarray] = {}
+    labels: dict[str, str] = {}
+    for found in part.findings[: len(part.grammars)]:
+        tracks = tracks | found.tracks | tracks
+        labels = found.labels | labels
+    segments = [segment for grammar in part.grammars for segment in grammar.reporting.segments]
+    overview.add(part.alignment, tracks, labels, segments)
+
+
 def genome_tracks(grammar: GrammarLike, alignments: AlignmentsLike) -> Figure:
     """A grammar's tracks and segments along each sequence. A genome is streamed, so it may be of any length."""
     source, data = prepared(as_grammar(grammar), as_alignments(alignments))
@@ -140,7 +151,7 @@ def genome_tracks(grammar: GrammarLike, alignments: AlignmentsLike) -> Figure:
     if not any(each.reporting.tracks or each.reporting.segments for each in grammars):
         raise GrammarError("there are no tracks to draw: the grammar needs a (wiggle ...) or a (segment ...) form")
     for part in annotate_parts(grammars, data.labelled(grammars[0]), Outputs(), source.max_span, keep_whole=False):
-        overview.add(part)
+        add_to_overview(overview, part)
     return overview.figure()
 
 

@@ -107,7 +107,7 @@ class Report:
                 self._totals[tag] = self._totals.get(tag, 0.0) + score
             self._seen.update(columns=part.alignment.width, wholes=int(part.is_last))
             if self._data.genome:
-                self._overview.add(part)
+                figures.add_to_overview(self._overview, part)
             elif (whole := part.whole) and len(self._listed) < MOST_LISTED:
                 self._listed.append((whole.alignment, dict(whole.score_lines())))
                 if len(self._listed) <= MOST_DRAWN and not self._is_cheap(whole.alignment):

@@ -164,11 +164,11 @@ class _Drawing:
             top += LETTER_HEIGHT + 0.02
         top += 0.1
         for tag in self.posteriors:
-            self._draw_posteriors(axes := track_axes(self.sheet, 0, top, width, f"P({tag})"), tag, block)
+            self._draw_posteriors(axes := track_axes(self.sheet, top, width, f"P({tag})"), tag, block)
             axes.set_xlim(self._span(block))
             top += TRACK_PITCH
         for name, values in self.tracks.items():
-            axes, bins = track_axes(self.sheet, 0, top, width, name), self._binned(values, block)
+            axes, bins = track_axes(self.sheet, top, width, name), self._binned(values, block)
             draw_track(axes, bins, value_range(values[self.columns.start : self.columns.stop]))
             axes.set_xlim(self._span(block))
             if bins.size > 1 and name == list(self.tracks)[-1]:

@@ -96,6 +96,10 @@ class Sheet(Figure):
             axes.set_axis_off()
         return axes
 
+    def anchor(self, left: float, top: float) -> Axes:
+        """A small invisible panel, for text that belongs to no other."""
+        return self.panel(left, top, 0.1, 0.1, bare=True)
+
     def trimmed(self) -> "Sheet":
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", _MISSING_GLYPH)
