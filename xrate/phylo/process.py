@@ -1,166 +1,41 @@
-"""A chain's transition matrices exp(Qt), and the derivative of anything built on them with respect to Q.
+"""A chain with numbers in it. Chains that differ only in speed share one decomposition."""
 
-Both methods write exp(Qt) as a sum of fixed matrices with coefficients that depend on t. All the branches of a
-tree then take one matrix product, and what they contribute to the derivative adds up over alignments.
-"""
+from collections.abc import Sequence
 
 import numpy as np
 
+from xrate.phylo.exponentials import Exponential, Rescaled, Series, Spectral, decompose, reachability
 from xrate.runtime.lazy import lazy
 
 TILE = 4  # the pruning kernel works on states in fours
 
-_EPSILON = np.finfo(float).eps
-_MAX_SPECTRAL_STATES = 24  # above this, the series has fewer terms than there are eigenvalues
-_PROBE_TIMES = np.array([1e-3, 1.0, 50.0])
-_SERIES_TERMS, _SERIES_REACH = 24, 2.0  # 2^24 / 24! is below the rounding error
-_SAFE_SQUARINGS = 8
+_ROUNDING = 1e-14  # how far rates may be from proportional, having been multiplied out in different orders
+_WIDEST_FACTOR = 1e100  # beyond this, rescaled times could overflow or underflow
 
 
 def padded(size: int) -> int:
+    """`size`, rounded up to whole tiles."""
     return -(-size // TILE) * TILE
 
 
-def _closure(generator: np.ndarray) -> tuple[np.ndarray, int]:
-    """Which states can reach which, and a bound on the number of steps that it takes."""
-    reach, steps = np.sign(np.abs(generator) + np.eye(len(generator))), 1
-    while not (reach.all() or np.array_equal(further := np.sign(reach @ reach), reach)):
-        reach, steps = further, 2 * steps
-    return reach > 0, steps
-
-
-def _as_real(values: np.ndarray) -> np.ndarray:
-    """Real and imaginary parts side by side, so that complex pairs need only real matrix products."""
-    return np.concatenate([values.real, values.imag], axis=-1) if np.iscomplexobj(values) else values
-
-
-class Spectral:
-    """exp(Qt) = I + the sum over eigenvalues k of expm1(value_k t) right_k left_k."""
-
-    def __init__(self, generator: np.ndarray, reachable: np.ndarray, balance: np.ndarray | None) -> None:
-        """`balance` is the distribution under which the chain is reversible, if it is."""
-        self.reachable = reachable
-        if balance is not None:
-            root = np.sqrt(np.where(balance > 0, balance, 1.0))
-            self.values, vectors = np.linalg.eigh(root[:, None] * generator / root)
-            self.right, self.left = vectors / root[:, None], vectors.T * root
-        else:
-            self.values, self.right = np.linalg.eig(generator)
-            self.left = np.linalg.inv(self.right)
-        projectors = self.right[:, None, :] * self.left.T[None] * reachable[:, :, None]
-        self.basis = np.ascontiguousarray(_as_real(projectors.conj()).reshape(reachable.size, -1).T)
-        self.identity = np.eye(len(generator))
-        self.noise = _EPSILON * np.abs(generator).max() * np.abs(projectors).sum(axis=2).max() ** 2
-
-    def is_accurate(self) -> bool:
-        """Whether rounding is small beside even the least of the probabilities. Never so for a defective matrix."""
-        least = self.transitions(_PROBE_TIMES)[:, self.reachable].min(axis=1)
-        return bool((self.noise * _PROBE_TIMES < 1e-7 * least).all())
-
-    def transitions(self, times: np.ndarray) -> np.ndarray:
-        matrices = (_as_real(np.expm1(times[:, None] * self.values)) @ self.basis).reshape(-1, *self.identity.shape)
-        matrices += self.identity
-        return np.maximum(matrices, 0.0, out=matrices)
-
-    def project(self, times: np.ndarray, flows: np.ndarray) -> np.ndarray:
-        change = np.expm1(times[:, None] * self.values)
-        coefficients = _as_real(np.concatenate([change, times[:, None] * (change + 1)], axis=1))
-        return coefficients.T @ flows.reshape(len(times), -1)
-
-    def gradient(self, projected: np.ndarray) -> np.ndarray:
-        size = len(self.values)
-        if np.iscomplexobj(self.values):
-            projected = projected[: 2 * size] + 1j * projected[2 * size :]
-        sums = self.right.T @ (projected.reshape(2, size, size, size) * self.reachable) @ self.left.T
-        by_row, by_column = np.einsum("xiij->xij", sums), np.einsum("xjij->xij", sums)
-        gaps = self.values[:, None] - self.values
-        equal = np.abs(gaps) <= 1e-7 * np.abs(self.values).max()
-        divided = (by_row[0] - by_column[0]) / np.where(equal, 1.0, gaps)
-        return (self.left.T @ np.where(equal, (by_row[1] + by_column[1]) / 2, divided) @ self.right.T).real
-
-
-class Series:
-    """exp(Qt) = the sum over k of Poisson(k; mu t) (I + Q / mu)^k, with long branches halved and then squared.
-
-    Nothing is ever subtracted, so every probability has full relative accuracy, however small it is.
-    """
-
-    def __init__(self, generator: np.ndarray, steps: int) -> None:
-        self.speed = float(-generator.diagonal().min()) or 1.0
-        self.conserves = bool((np.abs(generator.sum(axis=1)) <= -1e-12 * generator.diagonal()).all())
-        self.powers = np.empty((_SERIES_TERMS + max(0, steps - 8), *generator.shape))
-        self.powers[0] = np.eye(len(generator))
-        self.powers[1] = np.maximum(self.powers[0] + generator / self.speed, 0.0)
-        for k in range(2, len(self.powers)):
-            np.matmul(self.powers[k - 1], self.powers[1], out=self.powers[k])
-
-    def _coefficients(self, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        halvings = np.maximum(np.frexp(times * (self.speed / _SERIES_REACH))[1], 0)
-        jumps = np.ldexp(times * self.speed, -halvings)[:, None]
-        return np.cumprod(np.hstack([np.exp(-jumps), jumps / np.arange(1, len(self.powers))]), axis=1), halvings
-
-    def _sum(self, coefficients: np.ndarray) -> np.ndarray:
-        return (coefficients @ self.powers.reshape(len(self.powers), -1)).reshape(-1, *self.powers.shape[1:])
-
-    def _squared(self, matrices: np.ndarray, level: int) -> np.ndarray:
-        """Each squaring doubles the rounding error of a row's sum, which would end in overflow or in zero."""
-        squares = matrices @ matrices
-        if self.conserves and level >= _SAFE_SQUARINGS:
-            squares /= squares.sum(axis=2, keepdims=True)
-        return squares
-
-    def transitions(self, times: np.ndarray) -> np.ndarray:
-        coefficients, halvings = self._coefficients(times)
-        matrices = self._sum(coefficients)
-        for level in range(halvings.max(initial=0)):
-            matrices[halvings > level] = self._squared(matrices[halvings > level], level)
-        return matrices
-
-    def project(self, times: np.ndarray, flows: np.ndarray) -> np.ndarray:
-        coefficients, halvings = self._coefficients(times)
-        if halvings.any():
-            # The halves all commute, so the squarings can be undone in the order in which they were made.
-            long, flows = np.flatnonzero(halvings), flows.copy()
-            halves = self._sum(coefficients[long])
-            for level in range(1, halvings.max() + 1):
-                flows[long] = flows[long] @ halves.mT + halves.mT @ flows[long]
-                long, halves = long[halvings[long] > level], halves[halvings[long] > level]
-                halves = self._squared(halves, level - 1)
-        return coefficients.T @ flows.reshape(len(times), -1)
-
-    def gradient(self, projected: np.ndarray) -> np.ndarray:
-        carried = projected.reshape(self.powers.shape).copy()
-        for k in range(len(carried) - 2, 0, -1):
-            carried[k] += carried[k + 1] @ self.powers[1].T
-        size = carried.shape[1]
-        return self.powers[:-1].reshape(-1, size).T @ carried[1:].reshape(-1, size) / self.speed
-
-
-class Process:
-    """A chain with numbers in it, padded to whole tiles. The rate matrix is built only if a branch needs it.
-
-    `exit_rates` give the diagonal; they differ from `rates` only in variational training.
-    """
+class _RateMatrix:
+    """A chain's rates, and what is worked out from them on first use."""
 
     def __init__(self, initial: np.ndarray, pairs: np.ndarray, rates: np.ndarray, exit_rates: np.ndarray) -> None:
-        self.initial = np.zeros(padded(len(initial)))
-        self.initial[: len(initial)] = initial
-        self._entries = pairs, rates, exit_rates
+        self.initial = initial
+        self.pairs = pairs
+        self.rates = rates
+        self.exit_rates = exit_rates
 
     @lazy
     def generator(self) -> np.ndarray:
-        (sources, targets), rates, exit_rates = self._entries
         size = len(self.initial)
+        sources, targets = self.pairs
         moves = sources != targets
         matrix = np.zeros((size, size))
-        matrix[sources[moves], targets[moves]] = rates[moves]
-        np.fill_diagonal(matrix, -np.bincount(sources[moves], exit_rates[moves], size))
+        matrix[sources[moves], targets[moves]] = self.rates[moves]
+        np.fill_diagonal(matrix, -np.bincount(sources[moves], self.exit_rates[moves], size))
         return matrix
-
-    @lazy
-    def mean_rate(self) -> float:
-        """Substitutions per unit time at the root."""
-        return float(-self.generator.diagonal() @ self.initial / (self.initial.sum() or 1.0))
 
     @lazy
     def is_reversible(self) -> bool:
@@ -168,21 +43,109 @@ class Process:
         return bool((np.abs(flux - flux.T) <= 1e-13 * np.abs(flux)).all())
 
     @lazy
-    def support(self) -> np.ndarray:
-        """The states that can occur at all."""
-        return (self.initial > 0) @ _closure(self.generator)[0]
+    def decomposition(self) -> Spectral | Series:
+        return decompose(self.generator, self.initial if self.is_reversible else None)
+
+    def fingerprint(self) -> tuple[int, float]:
+        """A summary that multiples of one matrix share, and others seldom do. It needs no generator."""
+        size = len(self.initial)
+        sources, targets = self.pairs
+        rates = self.rates * (sources != targets)
+        total = float(rates.sum())
+        if not 0 < total < np.inf:
+            return size, 0.0
+        mean_place = float(rates @ np.sqrt(sources * size + targets)) / total
+        return size, round(mean_place, 9)
+
+    def multiple_of(self, other: "_RateMatrix") -> float | None:
+        """The positive factor that turns the other's generator into this one's, if there is one."""
+        other_trace = float(other.generator.trace())
+        if other_trace == 0:
+            return None
+        factor = float(self.generator.trace()) / other_trace
+        if not 1 / _WIDEST_FACTOR < factor < _WIDEST_FACTOR:
+            return None
+        errors = np.abs(self.generator - factor * other.generator)
+        return factor if (errors <= _ROUNDING * np.abs(self.generator)).all() else None
+
+
+class _Family:
+    """Rate matrices that may share decompositions. Which one lends to which never depends on the order of asking.
+
+    It holds no Process, because a cycle of references would keep large arrays alive until the collector ran.
+    """
+
+    def __init__(self, matrices: list[_RateMatrix]) -> None:
+        self._matrices = matrices
 
     @lazy
-    def exponential(self) -> Spectral | Series:
-        """`transitions(times)` gives each exp(Qt). If `flows` is the gradient of something with respect to those,
-        `gradient(project(times, flows))` is its gradient with respect to Q. Projections may be summed first."""
-        reachable, steps = _closure(self.generator)
-        if len(reachable) <= _MAX_SPECTRAL_STATES:
-            try:
-                with np.errstate(all="ignore"):
-                    spectral = Spectral(self.generator, reachable, self.initial if self.is_reversible else None)
-                    if spectral.is_accurate():
-                        return spectral
-            except np.linalg.LinAlgError:
-                pass
-        return Series(self.generator, steps)
+    def _lookalikes(self) -> dict[_RateMatrix, list[_RateMatrix]]:
+        """For each matrix, all that have its fingerprint, in order."""
+        by_fingerprint: dict[tuple[int, float], list[_RateMatrix]] = {}
+        lookalikes = {}
+        for matrix in self._matrices:
+            group = by_fingerprint.setdefault(matrix.fingerprint(), [])
+            group.append(matrix)
+            lookalikes[matrix] = group
+        return lookalikes
+
+    def exponential(self, matrix: _RateMatrix) -> Exponential:
+        for earlier in self._lookalikes[matrix]:
+            if earlier is matrix:
+                break
+            factor = matrix.multiple_of(earlier)
+            if factor is not None:
+                return Rescaled(earlier.decomposition, factor)
+        return matrix.decomposition
+
+
+class Process:
+    """A chain with numbers in it, padded to whole tiles. The rate matrix is built only if a branch needs it.
+
+    `pairs` holds the source and the target of each of the `rates`. `exit_rates` give the diagonal; they differ from
+    `rates` only in variational training.
+    """
+
+    def __init__(self, initial: np.ndarray, pairs: np.ndarray, rates: np.ndarray, exit_rates: np.ndarray) -> None:
+        self.initial = np.zeros(padded(len(initial)))
+        self.initial[: len(initial)] = initial
+        self._matrix = _RateMatrix(self.initial, pairs, rates, exit_rates)
+        self._family: _Family | None = None
+
+    @property
+    def generator(self) -> np.ndarray:
+        return self._matrix.generator
+
+    @property
+    def is_reversible(self) -> bool:
+        return self._matrix.is_reversible
+
+    @lazy
+    def mean_rate(self) -> float:
+        """Substitutions per unit time at the root."""
+        return float(-self.generator.diagonal() @ self.initial / (self.initial.sum() or 1.0))
+
+    @lazy
+    def support(self) -> np.ndarray:
+        """The states that can occur at all."""
+        reachable, _ = reachability(self.generator)
+        return (self.initial > 0) @ reachable
+
+    @lazy
+    def exponential(self) -> Exponential:
+        """What gives the transition matrices, and gradients with respect to the generator."""
+        if self._family is None:
+            return self._matrix.decomposition
+        return self._family.exponential(self._matrix)
+
+
+def share_decompositions(processes: Sequence[Process]) -> None:
+    """Let any process whose generator is a positive multiple of an earlier one's use that one's decomposition.
+
+    Call it before any `exponential` is used. Nothing is compared until then.
+    """
+    if len(processes) < 2:
+        return
+    family = _Family([process._matrix for process in processes])
+    for process in processes:
+        process._family = family
