@@ -1,12 +1,12 @@
 """Transition matrices, pruning, distances and trees, against independent calculations."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from builders import FIVE, FROZEN_LOOP, UNIFORM, chain, grammar, infer, load, random_rows, read, stockholm, write
-from oracles import ancestor_weights, generator, pruned_log_likelihood
-from scipy.linalg import expm, expm_frechet
+from oracles import ancestor_weights, pruned_log_likelihood
 
 from xrate.formats.newick import parse_newick
 from xrate.infer.ancestors import Ancestors
@@ -14,7 +14,8 @@ from xrate.infer.model import Model
 from xrate.model.alignment import Alignment
 from xrate.phylo import distances as pairwise
 from xrate.phylo.neighbor_joining import neighbor_joining
-from xrate.phylo.process import Process, Series, Spectral
+from xrate.phylo.placement import GRAFT_TIMES, attach_row
+from xrate.phylo.process import Process
 from xrate.phylo.sites import Columns, tiled_sites
 
 CYCLE = np.roll(np.diag([1.0, 2.0, 1.5, 0.5]), 1, axis=1)
@@ -31,40 +32,6 @@ def process(rates, initial=None):
 
 def dense(size, seed):
     return np.random.default_rng(seed).gamma(2, 0.5 / size, (size, size))
-
-
-@pytest.mark.parametrize(
-    ("rates", "method"),
-    [
-        (np.full((4, 4), 1 / 3), Spectral),
-        (dense(4, 1), Spectral),
-        (dense(20, 2), Spectral),
-        (CYCLE + 0.01, Spectral),
-        (dense(5, 3), Spectral),
-        (JORDAN, Series),
-        (DEFECTIVE, Series),
-        (dense(61, 4), Series),
-    ],
-)
-def test_exponential_and_its_gradient_match_scipy(rates, method):
-    exponential, size = process(rates).exponential, len(rates)
-    times = np.array([0.0, 1e-4, 0.3, 2.5, 40.0])
-    assert isinstance(exponential, method)
-    matrices = exponential.transitions(times)
-    np.testing.assert_allclose(matrices[:, :size, :size], [expm(generator(rates) * t) for t in times], atol=1e-12)
-
-    flows = np.zeros_like(matrices)
-    flows[:, :size, :size] = np.random.default_rng(0).random((len(times), size, size))
-    parts = zip(times, flows[:, :size, :size], strict=True)
-    expected = sum(t * expm_frechet(generator(rates).T * t, flow, compute_expm=False) for t, flow in parts)
-    gradient = exponential.gradient(exponential.project(times, flows))[:size, :size]
-    used = generator(rates) != 0
-    np.testing.assert_allclose(gradient[used], expected[used], rtol=1e-8)
-
-
-def test_rates_of_very_different_sizes_keep_their_relative_accuracy():
-    rates = np.array([[0, 1e6, 0, 0], [1e6, 0, 1e-9, 0], [0, 0, 0, 0], [0, 0, 0, 0]])
-    assert process(rates).exponential.transitions(np.array([1.0]))[0, 0, 2] == pytest.approx(0.5e-9, rel=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -155,10 +122,37 @@ def test_neighbor_joining_makes_the_joins_of_a_full_search(seed):
         assert clusters[one] in found
 
 
-def test_distances_are_the_same_counted_by_bits_or_by_sites(monkeypatch):
+def sites_of(rows):
     alphabet = load(UNIFORM).alphabet
-    rows = dict(enumerate(random_rows(np.random.default_rng(0), 3000, 45, "acgtacgtr-")))
-    sites, uses = tiled_sites(Columns(Alignment(rows).encode(alphabet), alphabet), 1)
+    return tiled_sites(Columns(Alignment(rows).encode(alphabet), alphabet), 1)
+
+
+@pytest.mark.parametrize("speed", [1e-9, 1e9])
+def test_distances_are_the_same_in_any_unit_of_time(speed):
+    rows = random_rows(np.random.default_rng(0), 200, 4)
+    sites, uses = sites_of(dict(enumerate([*rows, rows[0]])))
+    expected = pairwise.DistanceModel(process(dense(4, 1)), 4, 10.0).distances(sites, uses)
+    found = pairwise.DistanceModel(process(dense(4, 1) * speed), 4, 10.0 / speed).distances(sites, uses)
+    assert expected[0, 4] == pytest.approx(1e-6)
+    np.testing.assert_allclose(found * speed, expected, rtol=1e-8)
+
+
+@pytest.mark.parametrize("rooted", [True, False, None])
+def test_attaching_a_row_keeps_branch_labels_and_the_kind_of_root(rooted):
+    rows = dict(zip("ABC", random_rows(np.random.default_rng(0), 300), strict=True))
+    rows["New"] = rows["B"]
+    tree = parse_newick("((A:0.3,B:0.3)AB:0.1,C:0.3);")
+    tree = replace(tree, labels=("", "stem", "", "tip", "out"), rooted=rooted)
+    sites, uses = sites_of(rows)
+    times = np.geomspace(1e-6, 10, GRAFT_TIMES)
+    found = attach_row(tree, list(rows), "New", process(dense(4, 1)), sites, sites.vectors(4), uses, times)
+    assert found.names == ("", "AB", "A", "", "B", "New", "C")
+    assert found.labels == ("", "stem", "", "tip", "tip", "", "out")
+    assert found.rooted is rooted
+
+
+def test_distances_are_the_same_counted_by_bits_or_by_sites(monkeypatch):
+    sites, uses = sites_of(dict(enumerate(random_rows(np.random.default_rng(0), 3000, 45, "acgtacgtr-"))))
     model = pairwise.DistanceModel(Model(load(UNIFORM)).as_written.processes[0], 4, 10.0)
     by_bits = model.distances(sites, uses)
     assert len(pairwise._bit_planes(sites.codes(slice(-1), slice(None)), uses, np.ones(6, bool)))

@@ -9,6 +9,7 @@ from xrate.runtime.simd import count_bits, fetch
 from xrate.runtime.threads import parallel_map
 
 _GRID_POINTS = 96
+_SHORTEST_SHARE = 1e-7  # of the longest distance
 _TASK_WORK = 1 << 26
 _FEWEST_ROWS_FOR_BITS = 40
 
@@ -99,7 +100,7 @@ class DistanceModel:
 
     def __init__(self, process: Process, states: int, longest: float) -> None:
         self.states = states
-        self.grid = np.geomspace(1e-6, longest, _GRID_POINTS)
+        self.grid = longest * np.geomspace(_SHORTEST_SHARE, 1.0, _GRID_POINTS)
         joint = process.initial[:, None] * process.exponential.transitions(self.grid)
         change = joint @ process.generator * self.grid[:, None, None]
         self.joint, self.change = joint + joint.transpose(0, 2, 1), change + change.transpose(0, 2, 1)
