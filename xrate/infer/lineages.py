@@ -1,40 +1,83 @@
-"""Which component of a hybrid chain each branch of a tree uses."""
-
-import logging
+"""Which component of a hybrid chain each branch of a tree uses, and how fast time runs on it."""
 
 import numpy as np
 
 from xrate.model.alignment import Alignment
 from xrate.model.chain import HybridChain
-from xrate.model.errors import suggestion
+from xrate.model.errors import TreeError, suggestion
+from xrate.model.grammar import Grammar
 from xrate.model.tree import Tree
 
-log = logging.getLogger("xrate")
+BY_NAME, ONE_BRANCH, CLADE = "?", "=", ":"
+BY_LABEL = "#"
+BACKGROUND, FOREGROUND = "0", "1"
+
+# A hybrid chain's row, and the label of one of its components.
+Lineage = tuple[str, str]
+EVERY_BRANCH: Lineage = ("", "")
 
 
-def _node_labels(tag: str, tree: Tree, alignment: Alignment) -> list[str]:
-    if tag == "?":
-        return list(tree.names)
-    if tag[0] not in "=:":
-        labels = [""] * len(tree)
-        nodes = {name: node for node, name in enumerate(tree.names)}
-        for name, key, text in alignment.gs:
-            if key == tag and (node := nodes[name] if name in nodes else tree.find(name)) is not None:
+def named_node(row: str) -> str:
+    """The node that a hybrid chain's row names, or "" if it names none."""
+    return row[1:] if row[0] in (ONE_BRANCH, CLADE) else ""
+
+
+def _named_lineage(row: str, tree: Tree, alignment: Alignment) -> list[str]:
+    name = named_node(row)
+    if (node := tree.find(name)) is not None:
+        tops = [node]
+    else:
+        tops = [node for node, label in enumerate(tree.labels) if name in (label, BY_LABEL + label)]
+    if not tops:
+        cause = f"the tree of {alignment.name} has no node {name}{suggestion(name, tree.names)}"
+        raise TreeError(cause, alignment.origin)
+    marked = np.zeros(len(tree), bool)
+    for top in tops:
+        marked[tree.subtree(top) if row[0] == CLADE else top] = True
+    return [FOREGROUND if is_marked else BACKGROUND for is_marked in marked]
+
+
+def _marked_lineages(hybrid: HybridChain, tree: Tree, alignment: Alignment) -> list[str]:
+    """From the tree's own labels, and from `#=GS` lines."""
+    labels = list(tree.labels or [""] * len(tree))
+    if set(hybrid.components) == {BACKGROUND, FOREGROUND}:
+        labels = [FOREGROUND if label else BACKGROUND for label in labels]
+    nodes = {name: node for node, name in enumerate(tree.names)}
+    for name, tag, text in alignment.gs:
+        if tag == hybrid.row:
+            node = nodes[name] if name in nodes else tree.find(name)
+            if node is not None:
                 labels[node] = text
-        if not any(labels):
-            log.warning(
-                alignment.origin.locate(f"no node of the tree has a #=GS {tag} line, so all branches are alike")
-            )
-        return labels
-    if (top := tree.find(tag[1:])) is None:
-        cause = f"the tree has no node {tag[1:]}, so no branch has the label 1{suggestion(tag[1:], tree.names)}"
-        log.warning(alignment.origin.locate(cause))
-        return ["0"] * len(tree)
-    marked = range(top, tree.subtree_ends[top] if tag[0] == ":" else top + 1)
-    return ["01"[node in marked] for node in range(len(tree))]
+    return labels
 
 
 def choose_components(hybrid: HybridChain, tree: Tree, alignment: Alignment) -> np.ndarray:
     """For each node, a position among the hybrid's components. Unmatched nodes get the first."""
+    if hybrid.row == BY_NAME:
+        labels = list(tree.names)
+    elif named_node(hybrid.row):
+        labels = _named_lineage(hybrid.row, tree, alignment)
+    else:
+        labels = _marked_lineages(hybrid, tree, alignment)
     positions = {label: position for position, label in enumerate(hybrid.components)}
-    return np.array([positions.get(label, 0) for label in _node_labels(hybrid.row, tree, alignment)])
+    return np.array([positions.get(label, 0) for label in labels])
+
+
+def lineages(grammar: Grammar, tree: Tree, alignment: Alignment) -> dict[Lineage, np.ndarray]:
+    """Whether the branch above each node is in each lineage."""
+    found = {EVERY_BRANCH: np.ones(len(tree), bool)}
+    for hybrid in grammar.hybrids:
+        chosen = choose_components(hybrid, tree, alignment)
+        for position, label in enumerate(hybrid.components):
+            found.setdefault((hybrid.row, label), chosen == position)
+    return found
+
+
+def branch_speeds(grammar: Grammar, tree: Tree, alignment: Alignment) -> np.ndarray | None:
+    """What each branch's length is multiplied by; None if the grammar sets no speeds."""
+    if not grammar.branch_speeds:
+        return None
+    speeds = np.ones(len(tree))
+    for lineage, is_member in lineages(grammar, tree, alignment).items():
+        speeds[is_member] *= grammar.branch_speeds.get(lineage, 1.0)
+    return speeds

@@ -8,6 +8,8 @@ import numpy as np
 
 from xrate.model.errors import some_of
 
+ANCESTOR_OF = "::"
+
 
 def unused_name(name: str, taken: set[str]) -> str:
     """`name`, lengthened until it is not among `taken`, which it then joins."""
@@ -51,13 +53,26 @@ class Tree:
     def leaves(self) -> list[int]:
         return [node for node, below in enumerate(self.children) if not below]
 
+    @property
+    def is_unrooted(self) -> bool:
+        """Tree programs write an unrooted tree from any of its nodes, which then has three children."""
+        return len(self.children[0]) == 3 if self.rooted is None else not self.rooted
+
     @cached_property
     def subtree_ends(self) -> list[int]:
         """Node n and its descendants are the nodes from n up to, but not including, `subtree_ends[n]`."""
         ends = list(range(1, len(self) + 1))
         for node in range(len(self) - 1, 0, -1):
-            ends[self.parents[node]] = max(ends[self.parents[node]], ends[node])
+            parent = self.parents[node]
+            ends[parent] = max(ends[parent], ends[node])
         return ends
+
+    def subtree(self, node: int) -> slice:
+        return slice(node, self.subtree_ends[node])
+
+    def leaves_below(self, node: int) -> list[str]:
+        nodes = range(node, self.subtree_ends[node])
+        return [self.names[each] for each in nodes if not self.children[each]]
 
     @cached_property
     def display_names(self) -> list[str]:
@@ -66,24 +81,29 @@ class Tree:
         for node in reversed(range(len(self))):
             if self.children[node]:
                 first_leaf[node] = first_leaf[self.children[node][0]]
-        shown, taken = list(self.names), set(self.names)
-        # A label that repeats belongs to the leaf that has it, or else to the first of its nodes.
+        # A name that repeats belongs to the leaf that has it, or else to the first of its nodes.
         owners = {self.names[node]: node for node in [*reversed(range(len(self))), *self.leaves]}
+        shown = list(self.names)
+        taken = set(self.names)
         for node, below in enumerate(self.children):
-            if not shown[node] or owners[shown[node]] != node:
-                ends = [first_leaf[child] for child in below[:1] + below[-1:]]
-                name = "root" if node == 0 else "::".join(ends) or f"node_{node}"
-                shown[node] = unused_name(f"{name}_{node}" if node and name in taken else name, taken)
+            if shown[node] and owners[shown[node]] == node:
+                continue
+            name = "root"
+            if node:
+                name = ANCESTOR_OF.join(first_leaf[child] for child in below[:1] + below[-1:]) or f"node_{node}"
+                if name in taken:
+                    name = f"{name}_{node}"
+            shown[node] = unused_name(name, taken)
         return shown
 
     def find(self, name: str) -> int | None:
         """The node with this name; `A::B` names the latest common ancestor of A and B."""
         if name in self.display_names:
             return self.display_names.index(name)
-        ends = name.split("::")
-        if len(ends) < 2 or not all(end and end in self.names for end in ends):
+        members = name.split(ANCESTOR_OF)
+        if len(members) < 2 or not all(member and member in self.names for member in members):
             return None
-        nodes = [self.names.index(end) for end in ends]
+        nodes = [self.names.index(member) for member in members]
         ancestor = min(nodes)
         while self.subtree_ends[ancestor] <= max(nodes):
             ancestor = self.parents[ancestor]
@@ -94,9 +114,9 @@ class Tree:
 
     @staticmethod
     def from_links(
-        parents: list[int],
-        names: list[str],
-        lengths: list[float],
+        parents: Sequence[int],
+        names: Sequence[str],
+        lengths: Sequence[float],
         supports: Sequence[str] = (),
         labels: Sequence[str] = (),
     ) -> "Tree":
@@ -104,7 +124,8 @@ class Tree:
         below: dict[int, list[int]] = {}
         for node, parent in enumerate(parents):
             below.setdefault(parent, []).append(node)
-        order, stack = [], below[-1]
+        order = []
+        stack = below[-1]
         while stack:
             order.append(stack.pop())
             stack += reversed(below.get(order[-1], []))
