@@ -93,8 +93,8 @@ def test_interleaved_blocks_and_a_tree_on_several_lines(xrate):
         (stockholm("aaa", "(A,B,\n#=GF NH C));"), "in.stk:3: broken tree: unexpected ')'"),
         (stockholm("aaa", "(A,A,C);"), "in.stk:2: broken tree: 2 leaves are named A"),
         (
-            stockholm("aaa", "(A,b,C);"),
-            "in.stk:1: the names in Alignment1 disagree: the tree lacks B, and there is no row for b",
+            stockholm("aaa", "(A,D,C);"),
+            "in.stk:1: the names in Alignment1 disagree: the tree lacks B, and there is no row for D",
         ),
     ],
 )
@@ -174,7 +174,7 @@ def test_a_blank_in_a_trees_name_is_an_underscore_in_a_row(xrate):
     assert outcome.score() == xrate(write("plain.stk", stockholm(list(rows.values()))), "-s").score()
     assert (outcome.markup("NH"), list(outcome.alignment.rows)) == ([tree], [*rows, "great_apes", "root"])
     assert xrate(write("again.stk", outcome.out), "-s").score() == outcome.score()
-    assert "a row named '#1'" in xrate.error(write("in.stk", stockholm("aaa", "((A:1,B:1)#1:1,C:1);")), "-ar")
+    assert "a row named '#H'" in xrate.error(write("in.stk", stockholm("aaa", "((A:1,B:1)#H:1,C:1);")), "-ar")
 
 
 def test_every_node_gets_a_name_of_its_own():

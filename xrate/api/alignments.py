@@ -16,10 +16,10 @@ from xrate.api.arguments import PathLike
 from xrate.api.failures import OnError, attempt_each
 from xrate.formats import alignments as formats
 from xrate.formats.annotation import Interval, read_intervals
-from xrate.formats.files import display_path, is_stream, open_bytes, read_lines, read_text, replacing
-from xrate.formats.maf import MafFile, Region
-from xrate.formats.newick import parse_newick
+from xrate.formats.files import display_path, is_stream, open_bytes, read_text, replacing
+from xrate.formats.maf import MafFile, Region, open_genome
 from xrate.formats.stockholm import stockholm_text
+from xrate.formats.trees import named_like_rows, parse_tree
 from xrate.infer.evidence import without_annotation
 from xrate.model.alignment import Alignment, Locus
 from xrate.model.alphabet import DEFAULT_GAPS
@@ -28,7 +28,6 @@ from xrate.model.grammar import Grammar
 from xrate.model.tree import Tree
 from xrate.runtime.collector import collector_paused
 from xrate.scale.windows import regions, whole_regions
-from xrate.tasks.trees import check_names
 
 
 def each_region(fragments: Iterable[Alignment]) -> Iterator[Alignment]:
@@ -126,8 +125,8 @@ def as_alignments(given: AlignmentsLike) -> Alignments:
 def read_tree(source: PathLike) -> Tree:
     """A tree from a Newick file, or from Newick text."""
     if isinstance(source, str) and source.lstrip().startswith("(") and not os.path.exists(source):
-        return parse_newick(source)
-    return parse_newick(read_text(os.fspath(source)), Origin(display_path(os.fspath(source))))
+        return parse_tree(source)
+    return parse_tree(read_text(os.fspath(source)), Origin(display_path(os.fspath(source))))
 
 
 def _rereadable(path: str, copies: ExitStack) -> str:
@@ -164,10 +163,8 @@ def _open_genome(
         cause = "a MAF needs the species tree, with branch lengths: give it with --newick FILE, or tree= in Python"
         raise TreeError(cause, Origin(sources[0][1]))
     part = Region(region) if isinstance(region, str) else Region(*region) if region else None
-    files = [MafFile(partial(read_lines, path, shown), shown, reference, part) for path, shown in sources]
+    files = open_genome(sources, tree, reference, part)
     first = next(files[0].fragments(tree))
-    for file in files[1:]:
-        check_names(replace(first, rows=dict.fromkeys(file.species, ""), origin=Origin(file.path)), tree)
     return Alignments([first], files)
 
 
@@ -209,7 +206,7 @@ def read_alignments(
     if reference:
         found = attempt_each(partial(_with_reference, reference), found, on_error)
     if tree is not None:
-        found = [each.with_tree(tree) for each in found]
+        found = [each.with_tree(named_like_rows(tree, list(each.rows))) for each in found]
     return Alignments(found, unaligned=unaligned, has_trees=unaligned, labels=intervals)
 
 

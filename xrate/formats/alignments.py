@@ -7,7 +7,7 @@ from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
 
-from xrate.formats import clustal, fasta, maf, nexus, phylip, stockholm
+from xrate.formats import clustal, fasta, maf_blocks, nexus, phylip, stockholm
 from xrate.formats.files import display_path, read_lines
 from xrate.formats.unaligned import lone_rows, lone_sequence
 from xrate.model.alignment import Alignment
@@ -36,7 +36,7 @@ _READERS = {
     "phylip-sequential": _Reader(phylip.phylip_sections, partial(phylip.parse_phylip, layouts=[phylip.sequential])),
     "phylip-relaxed": _Reader(phylip.phylip_sections, partial(phylip.parse_phylip, namings=[phylip.first_word])),
     "nexus": _Reader(nexus.nexus_sections, nexus.parse_nexus),
-    "maf": _Reader(maf.maf_sections, maf.parse_block),
+    "maf": _Reader(maf_blocks.maf_sections, maf_blocks.parse_block),
 }
 FORMATS = tuple(_READERS)
 _FASTA_OR_A2M = _Reader(_all_entries, fasta.parse_fasta)
@@ -48,7 +48,7 @@ _OPENINGS: dict[str, Callable[[str], bool]] = {
     "fasta": lambda line: line[0] == ">",
     "phylip": phylip.is_phylip,
     "clustal": clustal.is_clustal,
-    "maf": maf.is_maf,
+    "maf": maf_blocks.is_maf,
 }
 
 
@@ -61,7 +61,7 @@ def _opening(lines: Iterator[str], shown: str) -> tuple[str, Iterator[str]]:
         line = raw.lstrip("\ufeff").strip()
         if stockholm.is_stockholm(line):
             found = "stockholm"
-        elif line and (line[0] not in "#;" or nexus.is_nexus(line) or maf.is_maf(line)):
+        elif line and (line[0] not in "#;" or nexus.is_nexus(line) or maf_blocks.is_maf(line)):
             found = next((name for name, opens in _OPENINGS.items() if opens(line)), "stockholm")
             if found == "stockholm" and _NEWICK.match(line):
                 raise AlignmentError("this looks like Newick; give a tree with --newick", Origin(shown, len(seen)))

@@ -1,13 +1,17 @@
 """MAF genome alignments, as a stream of fragments in the coordinates of a reference species."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
-from xrate.formats.rows import Lines, Rows
+from xrate.formats.branch_marks import mark_text
+from xrate.formats.files import read_lines
+from xrate.formats.maf_blocks import SOURCE, TEXT, Fields, forward_range, maf_sections, row_fields, usual_species
+from xrate.formats.rows import row_name
 from xrate.model.alignment import NO_DATA, Alignment, Locus
-from xrate.model.errors import AlignmentError, Origin, some_of, suggestion
+from xrate.model.errors import AlignmentError, Origin, TreeError, some_of, suggestion
 from xrate.model.text import reverse_complement
 from xrate.model.tree import Tree
 
@@ -15,6 +19,7 @@ log = logging.getLogger("xrate")
 
 MAX_BRIDGE = 1000  # a longer stretch of unaligned reference starts a new region
 _FRAGMENT_COLUMNS = 50_000
+_MOST_SOURCES_REMEMBERED = 100_000
 
 
 class Region(NamedTuple):
@@ -37,172 +42,203 @@ class Block(NamedTuple):
     def within(self, reference: str, start: int, end: int) -> "Block":
         if start <= self.start and self.end <= end:
             return self
-        start, end = max(start, self.start), min(end, self.end)
+        start = max(start, self.start)
+        end = min(end, self.end)
         columns = [column for column, letter in enumerate(self.rows[reference]) if letter != "-"]
-        first, last = columns[start - self.start], columns[end - 1 - self.start]
-        return Block(
-            self.sequence, start, end, {name: row[first : last + 1] for name, row in self.rows.items()}, self.line
-        )
+        first = columns[start - self.start]
+        last = columns[end - 1 - self.start]
+        rows = {name: row[first : last + 1] for name, row in self.rows.items()}
+        return Block(self.sequence, start, end, rows, self.line)
 
 
-def is_maf(line: str) -> bool:
-    """Judged by the first line that is not blank or a plain comment."""
-    words = line.split()
-    return words[0] in ("##maf", "track") or (words[0] == "a" and all("=" in word for word in words[1:]))
+class _SpeciesOfSource(dict[str, str]):
+    """The longest of the tree's names that is a source, or its start up to a dot; "" if the tree has none."""
+
+    def __init__(self, tree: Tree | None) -> None:
+        self.has_tree = tree is not None
+        self.names: set[str] = set()
+        self.left_out: dict[str, None] = {}
+        if tree is not None:
+            self.names = {row_name(name) for name in tree.names if name}
+            for name, label in zip(tree.names, tree.labels, strict=False):
+                if name and label:
+                    self.names.add(name + mark_text(label))  # `a#1` may be a name after all
+
+    def __missing__(self, source: str) -> str:
+        if len(self) > _MOST_SOURCES_REMEMBERED:
+            self.clear()
+        species = self.in_tree(source) if self.has_tree else usual_species(source)
+        if not species:
+            self.left_out[usual_species(source)] = None
+        self[source] = species
+        return species
+
+    def in_tree(self, source: str) -> str:
+        name = source
+        while name and name not in self.names:
+            name = name.rpartition(".")[0]
+        return name
 
 
-def maf_sections(lines: Iterable[str]) -> Iterator[Lines]:
-    """The lines of each block that has more than notes."""
-    section: Lines = []
-    for line, text in enumerate(lines, 1):
-        text = text.lstrip(" \t\ufeff")
-        if text[:1] == "a":
-            if section:
-                yield section
-            section = []
-        elif text[:1] not in "ieq#t\n":
-            section.append((line, text))
-    if section:
-        yield section
-
-
-def _fields(section: Lines, path: str) -> list[tuple[int, list[str]]]:
-    """The line number and the fields of each `s` line."""
-    rows = [(line, text.split()) for line, text in section]
-    for line, fields in rows:
-        if fields[:1] != ["s"]:
-            raise AlignmentError(f"{' '.join(fields[:1])[:20]!r} does not begin a MAF line", Origin(path, line))
-        if len(fields) != 7:
-            raise AlignmentError(
-                "an s line needs a source, start, size, strand, source size and text", Origin(path, line)
-            )
-        if len(fields[6]) != len(rows[0][1][6]):
-            cause = f"row {fields[1]} has {len(fields[6])} columns, but row {rows[0][1][1]} has {len(rows[0][1][6])}"
-            raise AlignmentError(cause, Origin(path, line))
-    return rows
-
-
-def parse_block(section: Lines, path: str) -> Alignment:
-    """One block as it stands, named for its first row's place. A species' later rows are named `source/start-end`."""
-    rows, places = Rows(Origin(path, section[0][0])), []
-    for line, fields in _fields(section, path):
-        block = _oriented(fields, {}, Origin(path, line))
-        places.append(f"{fields[1]}/{block.start + 1}-{block.end}")
-        species = fields[1].partition(".")[0]
-        rows.add_row(places[-1] if species in rows.pieces else species, line, [(line, fields[6])])
-    return replace(rows.alignment(), gf=(("ID", places[0]),))
-
-
-def _oriented(fields: list[str], rows: dict[str, str], origin: Origin) -> Block:
-    _, source, first, size, strand, total, text = fields
-    numbers = first + size + total
-    if (
-        not numbers.isdecimal()
-        or max(map(len, (first, size, total))) > 18
-        or strand not in ("+", "-")
-        or int(first) + int(size) > int(total)
-    ):
-        raise AlignmentError(f"{first} {size} {strand} {total} is not a start, size, strand and source size", origin)
-    if len(text) - text.count("-") != int(size):
-        raise AlignmentError(f"row {source} has {len(text) - text.count('-')} bases, but its size is {size}", origin)
-    start = int(first) if strand == "+" else int(total) - int(first) - int(size)
-    if strand == "-":
-        rows = {name: reverse_complement(row) for name, row in rows.items()}
-    return Block(source.partition(".")[2] or source, start, start + int(size), rows, origin.line)
+def _sequence_name(source: str, species: str) -> str:
+    """What follows the species. An assembly's version is no part of it, even if the tree leaves that out."""
+    genome = max(species, usual_species(source), key=len)
+    return source[len(genome) + 1 :] or source
 
 
 @dataclass
 class MafFile:
     """Read twice: first for its species, its order and any errors, and then for its data.
 
-    A row's species is its source's name up to the first dot. `reference` defaults to the first row's.
+    Rows are named by the species of `tree`. `species` lists those that the file has, and `left_out` the file's others;
+    `open_genome` tells the user of these. With no tree, all are kept. `reference` defaults to the first row's.
     """
 
     lines: Callable[[], Iterable[str]]
     path: str
     reference: str | None = None
     region: Region | None = None
+    tree: Tree | None = None
 
     def __post_init__(self) -> None:
         self.species: dict[str, None] = {}
-        self.problems: set[str] = set()
-        self.is_sorted, seen, last = True, set(), None
+        self._species_of = _SpeciesOfSource(self.tree)
+        self.left_out = self._species_of.left_out
+        self._warnings: set[str] = set()
+        if self.reference and self.tree is not None:
+            if not self._species_of.in_tree(self.reference):
+                raise self._unplaced_reference(self.reference, Origin(self.path))
+            self.reference = self._species_of.in_tree(self.reference)
+        self.is_sorted = True
+        self._survey()
+
+    def _survey(self) -> None:
+        sequences = set()
+        previous = None
         for block in self._blocks():
-            moved_on = last is None or block.sequence != last.sequence
-            self.is_sorted &= block.sequence not in seen if last is None or moved_on else block.start >= last.start
-            seen.add(block.sequence)
-            last = block
+            if previous and block.sequence == previous.sequence:
+                self.is_sorted &= block.start >= previous.start
+            else:
+                self.is_sorted &= block.sequence not in sequences
+            sequences.add(block.sequence)
+            previous = block
+        origin = Origin(self.path)
+        if not self.species and not self.left_out:
+            raise AlignmentError("the file holds no block", origin)
         if self.reference not in self.species:
-            hint = suggestion(self.reference or "", self.species) or f"; it has {some_of(self.species)}"
-            raise AlignmentError(
-                f"no row is of species {self.reference}{hint}" if self.species else "the file holds no block",
-                Origin(self.path),
-            )
-        if last is None:
-            raise AlignmentError(
-                "no block has bases of the reference" + " in the region" * bool(self.region), Origin(self.path)
-            )
+            present = [*self.species, *self.left_out]
+            hint = suggestion(self.reference or "", present) or f"; it has {some_of(present)}"
+            raise AlignmentError(f"no row is of species {self.reference}{hint}", origin)
+        if previous is None:
+            where = " in the region" if self.region else ""
+            raise AlignmentError(f"no block has bases of the reference{where}", origin)
+
+    def _unplaced_reference(self, species: str, origin: Origin) -> TreeError:
+        names = sorted(self._species_of.names)
+        hint = suggestion(species, names) or f"; it has {some_of(names)}"
+        return TreeError(f"the tree lacks the reference species {species}{hint}", origin)
 
     def _warn_once(self, cause: str, line: int) -> None:
-        if cause not in self.problems:
-            self.problems.add(cause)
+        if cause not in self._warnings:
+            self._warnings.add(cause)
             log.warning(Origin(self.path, line).locate(cause))
+
+    def _choose_reference(self, source: str, line: int) -> str:
+        if not self._species_of[source]:
+            raise self._unplaced_reference(usual_species(source), Origin(self.path, line))
+        return self._species_of[source]
+
+    def _block(self, written: list[tuple[int, Fields]]) -> Block | None:
+        """None if it has no row of the reference."""
+        rows: dict[str, str] = {}
+        reference_row = None
+        for line, fields in written:
+            species = self._species_of[fields[SOURCE]]
+            if species in rows:
+                self._warn_once("here and wherever a block has two rows of one species, only the first is used", line)
+            elif species:
+                rows[species] = fields[TEXT]
+                if species == self.reference:
+                    reference_row = line, fields
+        self.species |= dict.fromkeys(rows)
+        if reference_row is None:
+            return None
+        line, fields = reference_row
+        start, end, strand = forward_range(fields, Origin(self.path, line))
+        if strand == "-":
+            rows = {name: reverse_complement(row) for name, row in rows.items()}
+        return Block(_sequence_name(fields[SOURCE], str(self.reference)), start, end, rows, line)
 
     def _blocks(self) -> Iterator[Block]:
         for section in maf_sections(self.lines()):
-            raw = _fields(section, self.path)
-            rows, anchor = {}, None
-            self.reference = self.reference or raw[0][1][1].partition(".")[0]
-            for line, fields in raw:
-                if (name := fields[1].partition(".")[0]) in rows:
-                    self._warn_once(
-                        "here and wherever a block has two rows of one species, only the first is used", line
-                    )
-                    continue
-                rows[name] = fields[6]
-                if name == self.reference:
-                    anchor = fields, Origin(self.path, line)
-            self.species |= dict.fromkeys(rows)
-            if anchor is None:
-                self._warn_once(f"this and any other block with no row of {self.reference} is left out", raw[0][0])
+            written = row_fields(section, self.path)
+            first_line, first_row = written[0]
+            if not self.reference:
+                self.reference = self._choose_reference(first_row[SOURCE], first_line)
+            block = self._block(written)
+            if block is None:
+                self._warn_once(f"this and any other block with no row of {self.reference} is left out", first_line)
                 continue
-            block = _oriented(anchor[0], rows, anchor[1])
             region = self.region or Region(block.sequence)
             if block.sequence == region.sequence and max(block.start, region.start) < min(block.end, region.end):
                 yield block.within(self.reference, region.start, region.end)
 
+    def _sorted_blocks(self) -> Iterable[Block]:
+        if self.is_sorted:
+            return self._blocks()
+        return sorted(self._blocks(), key=lambda block: (block.sequence, block.start))
+
     def fragments(self, tree: Tree) -> Iterator[Alignment]:
         """Adjacent blocks are joined. Absent species, Ns and short unaligned stretches are missing data."""
         reference = str(self.reference)
-        names = list(dict.fromkeys([reference, *self.species]))
         held: list[Block] = []
-        columns, continues, sequence, end = 0, False, "", 0
-        for block in self._blocks() if self.is_sorted else sorted(self._blocks(), key=lambda each: each[:2]):
+        columns = 0
+        continues = False
+        sequence = ""  # the blocks so far reach to `end` on this
+        end = 0
+        for block in self._sorted_blocks():
             if block.sequence == sequence and block.start < end:
-                self._warn_once(
-                    "here and wherever blocks overlap on the reference, the earlier one is used", block.line
-                )
+                cause = "here and wherever blocks overlap on the reference, the earlier one is used"
+                self._warn_once(cause, block.line)
                 if block.end <= end:
                     continue
                 block = block.within(reference, end, block.end)
-            joins = block.sequence == sequence and block.start - end <= MAX_BRIDGE
+            unaligned = block.start - end
+            joins = block.sequence == sequence and unaligned <= MAX_BRIDGE
             if held and (columns >= _FRAGMENT_COLUMNS or not joins):
-                yield self._fragment(held, names, tree, continues)
-                held, columns, continues = [], 0, joins
-            if joins and block.start > end:
-                held.append(Block(sequence, end, block.start, {reference: NO_DATA * (block.start - end)}, block.line))
+                yield self._fragment(held, tree, continues)
+                held = []
+                columns = 0
+                continues = joins
+            if joins and unaligned:
+                held.append(Block(sequence, end, block.start, {reference: NO_DATA * unaligned}, block.line))
+                columns += unaligned
             held.append(block)
-            columns += len(block.rows[reference]) + (block.start - end) * joins
-            sequence, end = block.sequence, block.end
-        yield self._fragment(held, names, tree, continues)
+            columns += len(block.rows[reference])
+            sequence = block.sequence
+            end = block.end
+        yield self._fragment(held, tree, continues)
 
-    def _fragment(self, blocks: list[Block], names: list[str], tree: Tree, continues: bool) -> Alignment:
-        blanks = [NO_DATA * len(block.rows[names[0]]) for block in blocks]
-        rows = {
-            name: "".join([block.rows.get(name, blank) for block, blank in zip(blocks, blanks, strict=True)])
-            .replace("N", NO_DATA)
-            .replace("n", NO_DATA)
-            for name in names
-        }
-        locus = Locus(blocks[0].sequence, blocks[0].start, names[0], continues)
-        return Alignment(rows, tree, gaps="-", origin=Origin(self.path, blocks[0].line), locus=locus)
+    def _fragment(self, blocks: list[Block], tree: Tree, continues: bool) -> Alignment:
+        reference = str(self.reference)
+        blanks = [NO_DATA * len(block.rows[reference]) for block in blocks]
+        rows = {}
+        for name in dict.fromkeys([reference, *self.species]):
+            row = "".join([block.rows.get(name, blank) for block, blank in zip(blocks, blanks, strict=True)])
+            rows[name] = row.replace("N", NO_DATA).replace("n", NO_DATA)
+        first = blocks[0]
+        locus = Locus(first.sequence, first.start, reference, continues)
+        return Alignment(rows, tree, gaps="-", origin=Origin(self.path, first.line), locus=locus)
+
+
+def open_genome(
+    sources: Sequence[tuple[str, str]], tree: Tree, reference: str | None = None, region: Region | None = None
+) -> list[MafFile]:
+    """The files of one run, each given as (path, name in messages), with one notice of the species left out."""
+    files = [MafFile(partial(read_lines, path, shown), shown, reference, region, tree) for path, shown in sources]
+    left_out: dict[str, None] = {}
+    for file in files:
+        left_out |= file.left_out
+    if left_out:
+        log.warning(f"species that the tree lacks are left out of the MAF: {some_of(left_out, most=20)}")
+    return files

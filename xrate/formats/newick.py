@@ -3,145 +3,290 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Sequence
 from typing import NoReturn
 
 import numpy as np
 
+from xrate.formats.branch_marks import (
+    Mark,
+    branch_labels,
+    is_calibration,
+    mark_text,
+    split_first_mark,
+    split_last_mark,
+)
 from xrate.model.errors import NOWHERE, Origin, TreeError
 from xrate.model.tree import Tree
 
+QUOTED = r"'[^']*+(?:''[^']*+)*+'"
+ROOTING_COMMENTS = {"[&R]": True, "[&r]": True, "[&U]": False, "[&u]": False}
+
+# A word may hold an apostrophe, unless that opens a quoted mark or calibration.
+_WORD = r"[^(),:;\[\]'](?:[^(),:;\[\]']++|'(?! *[#${<>@]|[A-Z2]{1,3}\())*+"
 _TOKEN = re.compile(
-    r"\s+|\[[^\]]*\]|(?P<quoted>'[^']*+(?:''[^']*+)*+')|(?P<mark>[(),:;])|(?P<word>[^(),:;\[\]'][^(),:;\[\]]*)|(?P<bad>.)"
+    rf"(?P<punctuation>[(),:;])|\s+|(?P<word>{_WORD})|(?P<comment>\[[^\]]*\])|(?P<quoted>{QUOTED})|(?P<stray>.)"
 )
 _NUMBER = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
 _LENGTH = re.compile(_NUMBER)
 _SUPPORT = re.compile(rf"{_NUMBER}(?:/{_NUMBER})*")
-_NEEDS_QUOTES = re.compile(r"[\s(),:;\[\]']")
+_COUNTS = re.compile(r"\d+(?:\s+\d+)?(?:\s*[/*].*)?")
+_MAY_HOLD_MARK = re.compile(r"[#${@<>(]")
+_NEEDS_QUOTES = re.compile(r"[\s(),:;\[\]'#${}]")
+_CONTEXT = 20  # characters shown on each side of a fault
+
+# What was read last of the current node.
+_NOTHING = "nothing"
+_CHILDREN = "children"
+_NAME = "name"
+_COLON = "colon"
+_HAS_LENGTH = "length"
 
 
 class _Reader:
-    """Builds one tree from tokens. `node` is the node whose label and length come next."""
+    """Builds one tree from tokens. `node` is the node whose name and length come next."""
 
-    def __init__(self, text: str, origin: Origin, lines: list[int] | None) -> None:
-        self.text, self.origin, self.lines = text, origin, lines
+    def __init__(self, text: str, origin: Origin, lines: Sequence[int] | None) -> None:
+        self.text = text
+        self.origin = origin
+        self.lines = lines
+        self.start = len(text) - len(text.lstrip())
         self.position = 0
-        self.parents, self.names, self.supports, self.lengths = [-1], [""], [""], [math.nan]
         self.node = 0
-        self.stage = "start"  # then: closed, named, colon, measured
+        self.stage = _NOTHING
+        self.parents = [-1]
+        self.names = [""]
+        self.supports = [""]
+        self.lengths = [math.nan]
+        self.rooted: bool | None = None
+        self.branch_marks: dict[int, str] = {}
+        self.clade_marks: dict[int, str] = {}
+        self.marked_leaves: dict[int, str] = {}  # leaves such as `a#1`, as they were written
+
+    def error(self, cause: str) -> TreeError:
+        breaks = self.text.count("\n", 0, self.position)
+        line = self.lines[breaks] if self.lines else max(self.origin.line, 1) + breaks
+        return TreeError(f"broken tree: {cause}", Origin(self.origin.path, line))
 
     def fail(self, cause: str) -> NoReturn:
-        breaks = self.text.count("\n", 0, self.position)
-        line = self.lines[breaks] if self.lines else breaks + 1
-        raise TreeError(f"broken tree: {cause}", Origin(self.origin.path, line))
+        nearby = self.text[max(self.start, self.position - _CONTEXT) : self.position + _CONTEXT]
+        offset = self.position - self.start + 1
+        raise self.error(f"{cause}, at character {offset} of the tree: {' '.join(nearby.split())}")
+
+    def read(self) -> tuple[Tree, int]:
+        for token in _TOKEN.finditer(self.text):
+            kind = token.lastgroup
+            if kind is None:
+                continue
+            self.position = token.start()
+            text = token[0]
+            if text == ";":
+                return self.finish(), token.end()
+            if kind == "punctuation":
+                self.take_punctuation(text)
+            elif kind == "word":
+                self.take_word(text.replace("\n", "").strip(), quoted=False)
+            elif kind == "quoted":
+                self.take_word(text[1:-1].replace("\n", "").replace("''", "'"), quoted=True)
+            elif kind == "stray":
+                self.fail("unexpected ']'" if text == "]" else f"{text} is never closed")
+            elif len(self.parents) == 1:
+                self.rooted = ROOTING_COMMENTS.get(text, self.rooted)
+        return self.finish(), len(self.text)
 
     def add_child(self, parent: int) -> None:
-        self.node, self.stage = len(self.parents), "start"
+        self.node = len(self.parents)
+        self.stage = _NOTHING
         self.parents.append(parent)
         self.names.append("")
         self.supports.append("")
         self.lengths.append(math.nan)
 
-    def take_text(self, word: str, quoted: bool) -> None:
-        if self.stage == "colon":
-            if not _LENGTH.fullmatch(word) or math.isinf(float(word)):
-                self.fail(f"branch length {word!r} is not a number")
-            self.lengths[self.node], self.stage = float(word), "measured"
-        elif self.stage in ("start", "closed"):
-            is_support = self.stage == "closed" and not quoted and _SUPPORT.fullmatch(word)
-            (self.supports if is_support else self.names)[self.node] = word
-            self.stage = "named"
+    def take_punctuation(self, sign: str) -> None:
+        if self.stage == _COLON:
+            self.fail(f"expected a branch length before {sign!r}")
+        if sign == ":" and self.stage != _HAS_LENGTH:
+            self.stage = _COLON
+        elif sign == "," and self.node:
+            self.add_child(self.parents[self.node])
+        elif sign == ")" and self.node:
+            self.node = self.parents[self.node]
+            self.stage = _CHILDREN
+        elif sign == "(" and self.stage == _NOTHING:
+            self.add_child(self.node)
+        elif sign == "(" and len(self.parents) == 1 and _COUNTS.fullmatch(self.names[0]):
+            self.names[0] = ""  # PAML and PHYLIP put the numbers of leaves and of trees first
+            self.start = self.position
+            self.add_child(self.node)
+        elif sign == "(" and self.node:
+            self.fail("expected ',' before '('")
+        else:
+            self.fail(f"unexpected {sign!r}")
+
+    def take_word(self, word: str, quoted: bool) -> None:
+        if _MAY_HOLD_MARK.search(word):
+            if self.stage != _NOTHING:
+                word = self.take_marks(word, quoted)
+                if not word:
+                    return
+            elif not quoted:
+                word = self.take_leaf_mark(word)
+        if self.stage == _COLON:
+            self.take_length(word)
+            return
+        if self.stage == _CHILDREN and not quoted and _SUPPORT.fullmatch(word):
+            self.supports[self.node] = word
+        elif self.stage in (_NOTHING, _CHILDREN):
+            self.names[self.node] = word
         else:
             self.fail(f"expected ',' or ')' before {word!r}")
+        self.stage = _NAME
 
-    def take_mark(self, mark: str) -> None:
-        if self.stage == "colon":
-            self.fail(f"expected a branch length before {mark!r}")
-        if mark == "(" and len(self.parents) == 1 and self.stage == "named" and self.names[0].isdecimal():
-            self.names[0], self.stage = "", "start"  # some programs put a count in front of the tree
-        if mark == "(" and self.stage == "start":
-            self.add_child(self.node)
-        elif mark == ":" and self.stage != "measured":
-            self.stage = "colon"
-        elif mark == "," and self.node:
-            self.add_child(self.parents[self.node])
-        elif mark == ")" and self.node:
-            self.node, self.stage = self.parents[self.node], "closed"
-        elif mark != ";":
-            self.fail(f"unexpected {mark!r}")
-        elif self.node:
-            self.fail("a '(' is never closed")
+    def take_length(self, word: str) -> None:
+        if not _LENGTH.fullmatch(word) or math.isinf(float(word)):
+            hint = " (is a comma missing?)" if _LENGTH.match(word) else ""
+            self.fail(f"branch length {word[:40]!r} is not a number{hint}")
+        self.lengths[self.node] = float(word)
+        self.stage = _HAS_LENGTH
 
-    def finish(self) -> Tree:
-        self.take_mark(";")
-        if len(self.parents) == 1 and not self.names[0]:
-            self.fail("it is empty")
-        # Clade labels may repeat; only a leaf's name must be unique.
+    def set_mark(self, mark: Mark) -> None:
+        marks = self.clade_marks if mark.whole_clade else self.branch_marks
+        marks[self.node] = mark.label
+
+    def take_marks(self, word: str, quoted: bool) -> str:
+        """What is left of a word that follows a name, a `)` or a `:`. A quoted name keeps its own end."""
+        rest, mark = split_first_mark(word.lstrip())
+        if mark is None:
+            rest = word
+        while mark:
+            self.set_mark(mark)
+            rest, mark = split_first_mark(rest)
+        if not quoted and not is_calibration(rest):
+            rest, mark = split_last_mark(rest)
+            if mark:
+                self.set_mark(mark)
+        return "" if is_calibration(rest) else rest
+
+    def take_leaf_mark(self, word: str) -> str:
+        """The leaf's name. A `#`, `$` or brace that cannot be a mark is part of it."""
+        name, mark = split_last_mark(word)
+        if mark is None or not name:
+            return word
+        is_glued = word[len(name)] in "#$"
+        if is_glued and (mark.whole_clade or "#" in name or word != f"{name}#{mark.label}"):
+            return word
+        self.branch_marks[self.node] = mark.label
+        self.marked_leaves[self.node] = word
+        return name
+
+    def repeated_leaves(self) -> dict[str, int]:
+        """Clades' names may repeat; only a leaf's must be unique."""
         inner = set(self.parents)
         counts = Counter(name for node, name in enumerate(self.names) if name and node not in inner)
-        for name, count in counts.items():
-            if count > 1:
-                self.fail(f"{count} leaves are named {name}")
-        return Tree(tuple(self.parents), tuple(self.names), np.array(self.lengths), tuple(self.supports))
+        return {name: count for name, count in counts.items() if count > 1}
+
+    def restore_names_with_signs(self) -> None:
+        """`HG002#1` and `6259_5#17` are names: marks would leave the names distinct, and count up from 1."""
+        numbers = {*self.branch_marks.values(), *self.clade_marks.values()}
+        numbers = {label for label in numbers if label.isdecimal()}
+        counts_up = numbers == {str(number + 1) for number in range(len(numbers))}
+        repeated = self.repeated_leaves()
+        for node, written in self.marked_leaves.items():
+            name = self.names[node]
+            is_glued = written.startswith(name + "#")
+            if name in repeated or (is_glued and (repeated or not counts_up)):
+                self.names[node] = written
+                del self.branch_marks[node]
+
+    def finish(self) -> Tree:
+        if self.stage == _COLON:
+            self.fail("expected a branch length before ';'")
+        if self.node:
+            self.fail("a '(' is never closed")
+        if len(self.parents) == 1 and not self.names[0]:
+            raise self.error("it is empty")
+        if len(self.parents) == 1 and ";" not in self.text and "\n" in self.text.strip():
+            self.fail("this is not Newick, which begins with '('")
+        if self.marked_leaves:
+            self.restore_names_with_signs()
+        repeated = self.repeated_leaves()
+        if repeated:
+            name = next(iter(repeated))
+            raise self.error(f"{repeated[name]} leaves are named {name}")
+        labels: tuple[str, ...] = ()
+        if self.branch_marks or self.clade_marks:
+            labels = branch_labels(self.parents, self.branch_marks, self.clade_marks)
+        lengths = np.array(self.lengths)
+        return Tree(tuple(self.parents), tuple(self.names), lengths, tuple(self.supports), labels, self.rooted)
 
 
-def _trees(text: str, origin: Origin, lines: list[int] | None) -> Iterator[tuple[Tree, int]]:
-    reader, started = _Reader(text, origin, lines), False
-    for match in _TOKEN.finditer(text):
-        if not match.lastgroup:
-            continue
-        reader.position, token, started = match.start(), match.group().replace("\n", ""), True
-        if match.lastgroup == "bad":
-            reader.fail("unexpected ']'" if token == "]" else f"{token} is never closed")
-        elif match.lastgroup == "quoted":
-            reader.take_text(token[1:-1].replace("''", "'"), True)
-        elif match.lastgroup == "word":
-            reader.take_text(token.strip(), False)
-        elif token == ";":
-            yield reader.finish(), match.end()
-            reader, started = _Reader(text, origin, lines), False
-        else:
-            reader.take_mark(token)
-    if started:
-        yield reader.finish(), len(text)
-
-
-def parse_first_tree(text: str, origin: Origin = NOWHERE, lines: list[int] | None = None) -> tuple[Tree, int]:
+def parse_first_tree(text: str, origin: Origin = NOWHERE, lines: Sequence[int] | None = None) -> tuple[Tree, int]:
     """The first tree in `text` and the position after it. `lines` gives the file's number for each line of `text`."""
-    for found in _trees(text, origin, lines):
-        return found
-    raise TreeError("broken tree: it is empty", origin)
+    return _Reader(text, origin, lines).read()
 
 
 def parse_newick(text: str, origin: Origin = NOWHERE) -> Tree:
-    return parse_first_tree(text, origin)[0]
+    tree, _ = parse_first_tree(text, origin)
+    return tree
+
+
+def in_quotes(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
 
 
 def _length_text(length: float) -> str:
     """Ten decimals, as the original writes, unless they would keep fewer than seven digits."""
+    if math.isnan(length):
+        return ""
     text = f"{length:.10f}"
-    return text if abs(length) >= 1e-4 or float(text) == length else f"{length:.6e}"
+    if abs(length) >= 1e-4 or float(text) == length:
+        return f":{text}"
+    return f":{length:.6e}"
 
 
-def _label(tree: Tree, node: int) -> str:
-    name, length = tree.names[node], float(tree.lengths[node])
-    if _NEEDS_QUOTES.search(name) or (tree.children[node] and _SUPPORT.fullmatch(name)):
-        name = "'" + name.replace("'", "''") + "'"
-    label = name or (tree.supports[node] if tree.supports else "")
-    return label if math.isnan(length) else f"{label}:{_length_text(length)}"
+def _name_text(tree: Tree, node: int) -> str:
+    name = tree.names[node]
+    if not name:
+        return tree.supports[node] if tree.supports else ""
+    looks_like_support = tree.children[node] and _SUPPORT.fullmatch(name)
+    if looks_like_support or _NEEDS_QUOTES.search(name):
+        return in_quotes(name)
+    return name
+
+
+def _node_text(tree: Tree, node: int) -> str:
+    name = _name_text(tree, node)
+    length = _length_text(float(tree.lengths[node]))
+    label = tree.labels[node] if tree.labels else ""
+    if not label:
+        return name + length
+    mark = mark_text(label)
+    if mark[0] == "{":
+        if _NEEDS_QUOTES.search(label):
+            mark = " " + in_quotes(mark)
+        return name + mark + length
+    if not name or not tree.children[node]:
+        return f"{name} {mark}{length}"
+    # PAML takes a bare word after `)` together with any mark that follows it, and then misses the mark.
+    if length or name[0] == "'":
+        return f"{name}{length} {mark}"
+    return f" {mark} {name}"
 
 
 def format_newick(tree: Tree) -> str:
     parts = []
+    if tree.rooted and len(tree.children[0]) > 2:
+        parts.append("[&R] ")  # such a tree would otherwise be taken as unrooted
     for node, parent in enumerate(tree.parents):
         if node and tree.children[parent][0] != node:
             parts.append(",")
         if tree.children[node]:
             parts.append("(")
             continue
-        parts.append(_label(tree, node))
-        done = node
-        while done and tree.children[tree.parents[done]][-1] == done:
-            done = tree.parents[done]
-            parts += [")", _label(tree, done)]
+        parts.append(_node_text(tree, node))
+        finished = node
+        while finished and tree.children[tree.parents[finished]][-1] == finished:
+            finished = tree.parents[finished]
+            parts.append(")")
+            parts.append(_node_text(tree, finished))
     return "".join(parts) + ";"
