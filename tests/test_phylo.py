@@ -9,7 +9,7 @@ from builders import FIVE, FROZEN_LOOP, UNIFORM, chain, grammar, infer, load, ra
 from oracles import ancestor_weights, pruned_log_likelihood
 
 from xrate.formats.newick import parse_newick
-from xrate.infer.ancestors import Ancestors
+from xrate.infer.ancestors import NodePosteriors
 from xrate.infer.model import Model
 from xrate.model.alignment import Alignment
 from xrate.phylo import distances as pairwise
@@ -48,15 +48,15 @@ def test_pruning_and_ancestors_match_enumeration(newick):
     initial, rates = rng.dirichlet(np.ones(4)) * 1.3, dense(4, 6)
     text = stockholm(random_rows(rng, 7, 4, "acgtacgtrn-"), newick)
     inference, alignment = infer(grammar(FROZEN_LOOP, chain("X", initial, rates)), text), read(text)
-    (found,) = Ancestors(inference)
+    posteriors = NodePosteriors(inference).joint(slice(None))[:, 0]
     total = 0.0
-    for use, (column,) in enumerate(found.columns):
+    for column in range(alignment.width):
         marginals = np.zeros((len(alignment.tree), 4))
         words = {name: row[column] for name, row in alignment.rows.items()}
         for states, weight in ancestor_weights(initial, rates, alignment.tree, words):
             marginals[np.arange(len(states)), states] += weight
         total += math.log(marginals[0].sum())
-        np.testing.assert_allclose(found.posteriors[:, :, use], marginals / marginals[0].sum(), atol=1e-12)
+        np.testing.assert_allclose(posteriors[:, :, column], marginals / marginals[0].sum(), atol=1e-12)
     assert inference.inside.log_weight == pytest.approx(total, abs=1e-10)
 
 

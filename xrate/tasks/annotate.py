@@ -9,6 +9,7 @@ from itertools import tee
 
 import numpy as np
 
+from xrate.analysis.ancestors import with_ancestors, without_ancestors
 from xrate.formats.tracks import sequence_id, wiggle_header, wiggle_text
 from xrate.infer.model import Model
 from xrate.model.alignment import Alignment
@@ -82,20 +83,23 @@ class Annotated:
     def marked_up(self, gff: Iterable[str] = (), inline_wiggle: bool = True) -> Alignment:
         """The alignment with the findings added. They replace those that an earlier run left in it."""
         alignment = self.alignment
-        rows, gc, gr = dict(alignment.rows), dict(alignment.gc), dict(alignment.gr)
+        gc = dict(alignment.gc)
         gf = [(tag, format_score(score)) for tag, score in self.score_lines()]
-        gs = [line for found in self.findings for line in found.nodes.gs]
         for found in reversed(self.findings):  # where two grammars write the same row, the first has it
-            rows |= found.nodes.rows
             gc |= found.labels
-            gr |= {name: {**gr.get(name, {}), **marks} for name, marks in found.nodes.gr.items()}
+            if found.ancestors:
+                alignment = with_ancestors(
+                    alignment,
+                    found.ancestors,
+                    sequences=found.outputs.ancestors,
+                    classes=found.outputs.hidden_classes,
+                    threshold=found.outputs.ancestor_threshold,
+                )
         for name, positions, values in self.tracks() if inline_wiggle else ():
             text = wiggle_header(name) + "".join(wiggle_text(alignment.name, positions, values, None))
             gf += [("WIG", line) for line in text.splitlines()]
         gf += [("GFF", line) for line in gff]
-        tags = {tag for _, tag, _ in gs}
-        gs = [line for line in alignment.gs if line[1] not in tags] + gs
-        return replace(alignment, rows=rows, gf=(*_not_superseded(alignment.gf, gf), *gf), gs=tuple(gs), gr=gr, gc=gc)
+        return replace(alignment, gf=(*_not_superseded(alignment.gf, gf), *gf), gc=gc)
 
 
 def _kinds(lines: Iterable[tuple[str, str]]) -> Iterator[tuple]:
@@ -171,6 +175,8 @@ def annotate_parts(
     jobs = [(Model(grammar, band), outputs) for grammar in grammars]
     jobs += [(Model(null, band), Outputs(annotation=False, summed_score=True))] if null else []
     models = [model for model, _ in jobs]
+    if outputs.nodes:
+        alignments = map(without_ancestors, alignments)
     plan = None if any(needs_whole_alignments(grammar, outputs) for grammar in grammars) else plan_windows(models)
     if keep_whole and all(can_be_packed(grammar, outputs) for grammar in grammars):
         alignments = Packer(models).packed(alignments)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from xrate.analysis.ancestors import Reconstruction, reconstruct
+from xrate.analysis.ancestors import Ancestors, reconstruct
 from xrate.infer.diagnosis import explain_impossible
 from xrate.infer.inference import Inference
 from xrate.infer.model import Model
@@ -18,8 +18,6 @@ from xrate.scale.windows import Window, seam
 from xrate.tasks.features import FeatureWriter
 from xrate.tasks.posteriors import LabelTable, label_posteriors
 from xrate.tasks.structures import decoded_rows, tenths
-
-_NO_NODES = Reconstruction()
 
 
 @dataclass(frozen=True)
@@ -69,7 +67,8 @@ class Findings:
     posteriors: dict[str, LabelTable] = field(default_factory=dict)
     odds: np.ndarray | None = None
     gff: list[str] = field(default_factory=list)
-    nodes: Reconstruction = _NO_NODES
+    ancestors: Ancestors | None = None
+    outputs: Outputs = Outputs()  # which markup of `ancestors` is wanted
     pairs: Pairs | None = None
     seams: tuple[np.ndarray | None, np.ndarray | None] = (None, None)
 
@@ -184,7 +183,8 @@ def _add_columns(found: Findings, inference: Inference, outputs: Outputs, needs:
         found.gff += writer.declared() if outputs.annotation else ()
         found.gff += writer.posteriors(outputs.span_threshold) if outputs.spans else ()
     if outputs.nodes:
-        found.nodes = reconstruct(inference, outputs.ancestors, outputs.hidden_classes, outputs.ancestor_threshold)
+        found.ancestors = reconstruct(inference)
+        found.outputs = outputs
 
 
 def examine_pack(model: Model, pack: Pack, outputs: Outputs) -> list[Findings]:
