@@ -1,132 +1,217 @@
 """Finding bacterial genes, and filtering them."""
 
+import pickle
 import re
-from functools import cache
-from itertools import combinations, pairwise
+import shutil
+import subprocess
+from dataclasses import replace
+from itertools import combinations, compress, pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pytest
-from bacteria import genome
+from bacteria import Place, genome
 from Bio import SeqIO
 from Bio.Seq import Seq, reverse_complement
-from builders import load_file, write
+from builders import ROOT, load_file, write
 
-from xrate.analysis.genes import selection
-from xrate.analysis.genes.genome import Contig, Genome
+from xrate import XrateError, load_grammar
+from xrate.analysis.genes import filter_genes, find_genes, selection
+from xrate.analysis.genes.assembly import Assembly, Contig
 from xrate.analysis.genes.orfs import find_candidates
 from xrate.formats.annotation import read_intervals
 
 SEQUENCE, GENES = genome(1)
+OTHER_STRAND = {"+": "-", "-": "+"}
 
 
-@cache
-def dna():
-    return load_file("iid").alphabet
+class Feature(NamedTuple):
+    contig: str
+    place: Place
+    score: float
+    attributes: str
+
+
+def features_in(text):
+    features = []
+    for line in text.splitlines():
+        if not line.startswith("#"):
+            contig, _, _, first, last, score, strand, _, attributes = line.split("\t")
+            features.append(Feature(contig, Place(int(first), int(last), strand), float(score), attributes))
+    return features
+
+
+def places_in(text):
+    return [feature.place for feature in features_in(text)]
+
+
+def places_of(genes):
+    return [Place(gene.start + 1, gene.end, gene.strand) for gene in genes]
 
 
 def fasta(**contigs):
     return write("in.fa", "".join(f">{name} a contig\n{text}\n" for name, text in contigs.items()))
 
 
-def gff(genes, scores=None, name="in.gff"):
-    scores = ["."] * len(genes) if scores is None else scores
-    lines = (
-        f"one\tx\tCDS\t{a}\t{b}\t{score}\t{strand}\t0\t.\n" for (a, b, strand), score in zip(genes, scores, strict=True)
-    )
-    return write(name, "##gff-version 3\n" + "".join(lines))
+def gff_line(place, score=".", kind="CDS", attributes="."):
+    return f"one\tx\t{kind}\t{place.first}\t{place.last}\t{score}\t{place.strand}\t0\t{attributes}\n"
 
 
-def found_in(text):
-    rows = [line.split("\t") for line in text.splitlines() if line[0] != "#"]
-    return [(int(row[3]), int(row[4]), row[6]) for row in rows]
+def gff(places, scores=None, name="in.gff"):
+    if scores is None:
+        scores = ["."] * len(places)
+    return write(name, "##gff-version 3\n" + "".join(map(gff_line, places, scores)))
 
 
 def xgene(xrate, *words):
     return xrate(*words, program="xgene").out
 
 
+def candidates_in(text):
+    return find_candidates(Assembly([Contig("one", text)], load_file("iid").alphabet, margin=30), "11")
+
+
+@pytest.fixture(scope="module")
+def found():
+    return find_genes({"one": SEQUENCE})
+
+
 def test_candidates_are_all_the_open_reading_frames():
     text = "".join(np.random.default_rng(0).choice(list("ACGT"), 3000, p=[0.2, 0.3, 0.3, 0.2]))
-    candidates = find_candidates(Genome([Contig("one", text)], dna()), "11")
+    candidates = candidates_in(text)
     pattern = re.compile("(?=([AGT]TG(?:(?!TAA|TAG|TGA)...){19,}(?:TAA|TAG|TGA)))")
     expected = pattern.findall(text) + pattern.findall(reverse_complement(text))
-    assert sorted(candidates[~candidates.open_starts & ~candidates.open_ends].texts()) == sorted(expected)
+    assert sorted(candidates[~candidates.is_partial].texts()) == sorted(expected)
     assert len(expected) > 50
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_the_chosen_genes_are_the_best_of_all_sets(seed):
-    rng, spacing = np.random.default_rng(seed), selection._spacing_scores()
-    candidates = find_candidates(Genome([Contig("one", "".join(rng.choice(list("ACGT"), 900)))], dna()), "11")
-    candidates = candidates[np.sort(rng.choice(len(candidates), 11, replace=False))]
-    scores, places = rng.normal(2, 3, 11), candidates.genome.places(*candidates.known())
+    rng = np.random.default_rng(seed)
+    count = 11
+    candidates = candidates_in("".join(rng.choice(list("ACGT"), 900)))
+    candidates = candidates[np.sort(rng.choice(len(candidates), count, replace=False))]
+    scores = rng.normal(2, 3, count)
+    _, lefts, rights, is_reverse = candidates.assembly.places(candidates.observed())
+    spacing = selection.spacing_scores()
+    orientations = {(False, True): selection.CONVERGENT, (True, False): selection.DIVERGENT}
 
     def link(one, other):
-        distance = places.lefts[other] - places.rights[one]
-        if places.lefts[one] >= places.lefts[other] or places.rights[one] >= places.rights[other] or distance <= -200:
+        distance = lefts[other] - rights[one]
+        if lefts[one] >= lefts[other] or rights[one] >= rights[other] or distance <= -selection.MOST_OVERLAP:
             return -np.inf
-        facing = {(False, True): selection.CONVERGENT, (True, False): selection.DIVERGENT}
-        kind = facing.get((places.reverse[one], places.reverse[other]), selection.ALIKE)
-        return spacing[kind, 200 + distance] if distance < selection.FAR else 0.0
+        if distance >= selection.FAR:
+            return 0.0
+        orientation = orientations.get((is_reverse[one], is_reverse[other]), selection.TANDEM)
+        return spacing[orientation, selection.MOST_OVERLAP + distance]
 
     def value(chosen):
         return scores[list(chosen)].sum() + sum(link(*pair) for pair in pairwise(chosen))
 
-    best = max(value(chosen) for size in range(12) for chosen in combinations(np.argsort(places.rights), size))
-    assert value(selection.select(candidates, scores)) == pytest.approx(best)
+    every_set = [chosen for size in range(count + 1) for chosen in combinations(np.argsort(rights), size)]
+    assert value(selection.select(candidates, scores)) == pytest.approx(max(map(value, every_set)))
 
 
-def test_planted_genes_are_found_with_their_starts_and_proteins(xrate):
-    found = found_in(xgene(xrate, fasta(one=SEQUENCE), "--proteins", "out.faa"))
-    assert len(set(found) & set(GENES)) >= 78 and len(found) <= 81
-    for (first, last, strand), protein in zip(found, SeqIO.parse("out.faa", "fasta"), strict=True):
-        bases = Seq(SEQUENCE[first - 1 : last])
-        assert protein.seq == (bases if strand == "+" else bases.reverse_complement()).translate(11, cds=True)
+def test_planted_genes_are_found_with_their_starts_and_proteins(found):
+    assert len(set(places_of(found)) & set(GENES)) >= 78
+    assert len(found) <= 81
+    for gene in found:
+        bases = Seq(SEQUENCE[gene.start : gene.end])
+        if gene.strand == "-":
+            bases = bases.reverse_complement()
+        assert gene.protein == bases.translate(11, cds=True)
+        assert gene.start_codon == bases[:3]
+
+
+def test_the_command_prints_what_python_gets(xrate, found):
+    features = features_in(xgene(xrate, fasta(one=SEQUENCE), "--proteins", "out.faa", "-t", "fit.eg"))
+    assert [feature.place for feature in features] == places_of(found)
+    assert [feature.score for feature in features] == pytest.approx(
+        [gene.score / np.log(2) for gene in found], abs=0.01
+    )
+    assert features[1].attributes == f"ID=one_2;start_codon={found[1].start_codon}"
+    proteins = {record.id: record.seq for record in SeqIO.parse("out.faa", "fasta")}
+    assert proteins == {gene.name: gene.protein for gene in found}
+    assert Path("fit.eg").read_text() == str(found.grammar)
+
+
+def test_genes_cannot_be_changed_and_can_be_pickled(found):
+    with pytest.raises(AttributeError):
+        found.genes = ()
+    copy = pickle.loads(pickle.dumps(found))
+    assert list(copy) == list(found)
+    assert copy.contigs == (("one", len(SEQUENCE)),)
+    assert list(find_genes({"one": SEQUENCE}, grammar=copy.grammar, max_rounds=0)) == list(found)
 
 
 @pytest.mark.parametrize("grammar", ["aa", "eco", "i3pmc", "mm", "mc5"])
 def test_any_coding_grammar_will_do(xrate, grammar):
-    found = found_in(xgene(xrate, fasta(one=SEQUENCE), "-g", grammar, "--train-on", gff(GENES[::2])))
-    assert len(set(found) & set(GENES)) >= (70 if grammar == "mc5" else 78)
+    places = places_in(xgene(xrate, fasta(one=SEQUENCE), "-g", grammar, "--train-on", gff(GENES[::2])))
+    assert len(set(places) & set(GENES)) >= (70 if grammar == "mc5" else 78)
 
 
-def test_case_rna_letters_and_the_strand_given_do_not_matter(xrate):
-    plain = xgene(xrate, fasta(one=SEQUENCE))
-    assert xgene(xrate, fasta(one=SEQUENCE.lower().replace("t", "u"))) == plain
-    size, flipped = len(SEQUENCE) + 1, found_in(xgene(xrate, fasta(one=reverse_complement(SEQUENCE))))
-    assert {(size - b, size - a, "+-"[strand == "+"]) for a, b, strand in flipped} == set(found_in(plain))
+def test_case_rna_letters_and_the_strand_given_do_not_matter(found):
+    assert list(find_genes({"one": SEQUENCE.lower().replace("t", "u")})) == list(found)
+    flipped = find_genes({"one": reverse_complement(SEQUENCE)})
+    size = len(SEQUENCE)
+    flipped_back = {Place(size - gene.end + 1, size - gene.start, OTHER_STRAND[gene.strand]) for gene in flipped}
+    assert flipped_back == set(places_of(found))
 
 
 def test_genes_may_run_off_contigs_and_into_gaps_but_keep_single_unknown_bases(xrate):
-    cut, gapped, smudged = [gene for gene in GENES if gene[1] - gene[0] > 700 and gene[2] == "+"][:3]
-    text = list(SEQUENCE)
-    text[gapped[0] + 302 : gapped[0] + 352], text[smudged[0] + 100] = "N" * 50, "n"
-    at = cut[0] + 300
-    out = xgene(xrate, fasta(one="".join(text[:at]), empty="", short="ACG", two="".join(text[at:])))
-    rows = {(row[0], int(row[3]), int(row[4])): row[8] for row in map(str.split, out.splitlines()) if len(row) > 8}
-    assert rows["one", cut[0], cut[0] + 299].endswith("partial=stop")
-    assert rows["two", 3, cut[1] - at].endswith("partial=start")
-    assert rows["two", gapped[0] - at, gapped[0] + 302 - at].endswith("partial=stop")
-    assert "partial" not in rows["two", smudged[0] - at, smudged[1] - at]
+    cut, gapped, smudged = [gene for gene in GENES if gene.last - gene.first > 700 and gene.strand == "+"][:3]
+    bases = list(SEQUENCE)
+    bases[gapped.first + 302 : gapped.first + 352] = "N" * 50
+    bases[smudged.first + 100] = "n"
+    text = "".join(bases)
+    at = cut.first + 300
+    out = xgene(xrate, fasta(one=text[:at], empty="", short="ACG", two=text[at:]))
+    notes = {(each.contig, each.place.first, each.place.last): each.attributes for each in features_in(out)}
+    assert notes["one", cut.first, cut.first + 299].endswith("partial=stop")
+    assert notes["two", 3, cut.last - at] == "ID=two_1;partial=start"
+    assert notes["two", gapped.first - at, gapped.first + 302 - at].endswith("partial=stop")
+    assert "partial" not in notes["two", smudged.first - at, smudged.last - at]
+
+
+@pytest.mark.skipif(not shutil.which("gt"), reason="needs gt, of GenomeTools")
+def test_the_gff_is_valid(xrate):
+    cut = max(GENES, key=lambda gene: gene.last - gene.first).first + 200
+    contigs = {"a": SEQUENCE[:cut], "a_1": SEQUENCE[cut : cut + 300], "#o;d=d,%é": SEQUENCE[cut:], "empty": ""}
+    text = xgene(xrate, fasta(**contigs), "-g", "i3pmc")
+    assert set(re.findall(r"partial=(\w+)", text)) == {"start", "stop", "both"}
+    filtered = xgene(xrate, "--filter", write("found.gff", text), "--delete-probability", 0.3)
+    no_genes = xgene(xrate, fasta(one="ACGT"), "-g", "i3pmc")
+    for each in (text, filtered, no_genes):
+        command = ["gt", "gff3validator", "-typecheck", "so", write("out.gff", each)]
+        checked = subprocess.run(command, capture_output=True, text=True)
+        assert (checked.returncode, checked.stderr) == (0, "")
 
 
 def test_another_genetic_code_reads_through_its_sense_codons(xrate):
     sequence, genes = genome(2, table=4)
-    assert len(set(found_in(xgene(xrate, fasta(one=sequence), "--genetic-code", 4))) & set(genes)) >= 76
-    assert len(set(found_in(xgene(xrate, "in.fa"))) & set(genes)) < 40
+    assert len(set(places_in(xgene(xrate, fasta(one=sequence), "--genetic-code", 4))) & set(genes)) >= 76
+    assert len(set(places_in(xgene(xrate, "in.fa"))) & set(genes)) < 40
 
 
-def test_a_trained_grammar_serves_a_contig_too_short_to_train_on(xrate):
-    xgene(xrate, fasta(one=SEQUENCE), "-t", "trained.eg")
-    outcome = xrate(fasta(one=SEQUENCE[: GENES[2][1] + 20]), "-g", "trained.eg", "-mr", 0, program="xgene")
-    assert found_in(outcome.out) == GENES[:3]
-    assert "too few" not in outcome.err and "too few" in xrate("in.fa", program="xgene").err
+def test_a_grammar_that_records_no_code_is_refused_for_another(found):
+    unrecorded = found.grammar.holding(replace(found.grammar.definition, genetic_code=""))
+    sequence, _ = genome(2, table=4)
+    with pytest.raises(XrateError, match="made for another --genetic-code"):
+        find_genes({"one": sequence}, grammar=unrecorded, max_rounds=0, genetic_code=4)
+
+
+def test_a_trained_grammar_serves_a_contig_too_short_to_train_on(xrate, found):
+    found.grammar.write("trained.eg")
+    outcome = xrate(fasta(one=SEQUENCE[: GENES[2].last + 20]), "-g", "trained.eg", "-mr", 0, program="xgene")
+    assert places_in(outcome.out) == GENES[:3]
+    assert "too few" not in outcome.err
+    assert "too few" in xrate("in.fa", "-g", "i3pmc", program="xgene").err
 
 
 @pytest.mark.parametrize("text", ["", "ACGT", "N" * 500, "TAA" * 9 + "ATG" + "TTAG" * 3])
 def test_a_genome_with_no_gene_gives_a_header(xrate, text):
-    assert found_in(xgene(xrate, fasta(one=text), "--proteins", "out.faa")) == []
+    assert places_in(xgene(xrate, fasta(one=text), "--proteins", "out.faa")) == []
     assert Path("out.faa").read_text() == ""
 
 
@@ -138,100 +223,140 @@ def test_bad_input_is_refused_with_its_cause(xrate):
     assert error(write("in.fa", ">a\nAC\n>a\nGT\n")) == "in.fa:3: more than one sequence is named a"
     assert "the file annotates one" in error(fasta(other=SEQUENCE), "--train-on", gff(GENES))
     assert "needs the alphabet of DNA" in error("in.fa", "-g", "wag")
+    assert "did you mean 'classes'?" in error("in.fa", "-g", "i3pmc", "--set", "clases=2")
     assert "also an input" in error("in.fa", "--proteins", "in.fa")
     assert error("--filter", gff(GENES)) == "in.gff:2: a prediction needs a score and a strand"
+    assert "takes no --genetic-code" in error("--filter", "in.gff", "--genetic-code", 4)
+    assert "must label predictions K or D in FATE" in error("--filter", gff(GENES, range(80)), "-g", "k80")
 
 
-def framed_predictions(rng, count=1500):
-    """True genes keep to a cycle of frames. False ones have any frame, and score only a little lower."""
-    right = rng.random(count) < 0.85
-    frames = np.where(right, np.cumsum(right) % 3, rng.integers(6, size=count))
-    genes = [(999 * k + 1 + frame % 3, 999 * k + 300 + frame % 3, "+-"[frame // 3]) for k, frame in enumerate(frames)]
-    return genes, rng.normal(right * 1.0, 1.0), right
+def test_bad_arguments_are_refused_with_their_cause(found):
+    with pytest.raises(XrateError, match="no sequence was given"):
+        find_genes({})
+    with pytest.raises(XrateError, match="max_rounds"):
+        find_genes({"one": SEQUENCE}, max_rounds=-1)
+    with pytest.raises(XrateError, match="takes no options"):
+        find_genes({"one": SEQUENCE}, grammar=found.grammar, options={"classes": 2})
+    with pytest.raises(XrateError, match="between 0 and 1"):
+        filter_genes(found, delete_probability=1)
+    with pytest.raises(XrateError, match="no genes to filter"):
+        filter_genes(replace(found, genes=()))
 
 
-@pytest.mark.parametrize("order", [1, 2])
-@pytest.mark.parametrize("taught", [False, True])
-def test_frameseq_beats_a_threshold_where_frames_tell(xrate, order, taught):
-    genes, scores, right = framed_predictions(np.random.default_rng(0))
-    truth = [
-        "--train-on",
-        gff([gene for gene, true in zip(genes, right, strict=True) if true], name="true.gff"),
-    ] * taught
-    out = xgene(xrate, "--filter", gff(genes, scores), "--set", f"order={order}", "--delete-probability", 0.15, *truth)
-    kept = np.isin([gene[0] for gene in genes], [gene[0] for gene in found_in(out)])
-    assert out.startswith("##gff-version 3\n") and kept[right].mean() > 0.9
-    assert right[kept].mean() > right[np.argsort(-scores)[: kept.sum()]].mean() + 0.03
-
-
-def test_a_higher_delete_probability_keeps_fewer(xrate):
-    path = gff(*framed_predictions(np.random.default_rng(1), 300)[:2])
-    counts = [len(found_in(xgene(xrate, "--filter", path, "--delete-probability", each))) for each in (0.01, 0.2, 0.7)]
-    assert counts[0] > counts[1] > counts[2]
-
-
-@pytest.mark.parametrize(("name", "prodigal"), [("ecoli", 0.9573), ("bsubtilis", 0.9758)])
-def test_real_genomes_are_annotated_as_well_as_by_prodigal(xrate, shared, name, prodigal):
+@pytest.mark.parametrize(("name", "code", "prodigal"), [("synechocystis", 11, 0.9655), ("mmycoides", 4, 0.9797)])
+def test_real_genomes_are_annotated_as_well_as_by_prodigal(xrate, shared, name, code, prodigal):
     def stops(path):
-        return {(each.strand, each.end if each.strand == "+" else each.start) for each in read_intervals(str(path))}
+        genes = read_intervals(str(path))
+        return {(gene.sequence, gene.strand, gene.end if gene.strand == "+" else gene.start) for gene in genes}
 
-    found = stops(write("out.gff", xgene(xrate, shared / f"data/bacteria/{name}.fa.gz")))
-    genes = stops(shared / f"data/bacteria/{name}.gff3.gz")
-    assert 2 * len(found & genes) / (len(found) + len(genes)) > prodigal
-
-
-def test_a_genome_in_pieces_shorter_than_genes_still_trains(xrate):
-    pieces = {f"c{start}": SEQUENCE[start : start + 240] for start in range(0, len(SEQUENCE), 240)}
-    rows = [line.split("\t") for line in xgene(xrate, fasta(**pieces)).splitlines() if line[0] != "#"]
-    spans = [(int(row[0][1:]) + int(row[3]), int(row[0][1:]) + int(row[4]), row[6]) for row in rows]
-    right = [any(a <= x and y <= b and (x - a) % 3 == 0 and s == t for a, b, s in GENES) for x, y, t in spans]
-    assert sum(right) > 200 and np.mean(right) > 0.9
+    predicted = stops(write("out.gff", xgene(xrate, shared / f"data/bacteria/{name}.fa.gz", "--genetic-code", code)))
+    annotated = stops(shared / f"data/bacteria/{name}.gff3.gz")
+    f1 = 2 * len(predicted & annotated) / (len(predicted) + len(annotated))
+    assert f1 > prodigal
 
 
-def test_unknown_bases_are_no_evidence_and_repeats_teach_nothing(xrate):
-    def scores(*words):
-        return {
-            row[0] + row[4]: float(row[5]) for row in map(str.split, xgene(xrate, *words).splitlines()) if len(row) > 8
-        }
+def test_a_genome_in_pieces_shorter_than_genes_still_trains():
+    pieces = {str(offset): SEQUENCE[offset : offset + 240] for offset in range(0, len(SEQUENCE), 240)}
 
-    assert not any("repeat" in key for key in scores(fasta(one=SEQUENCE, repeat="G" * 900), "-t", "fit.eg"))
-    first, last, _ = max(GENES, key=lambda gene: gene[1] - gene[0])
-    before = scores(fasta(one=SEQUENCE), "-g", "fit.eg", "-mr", 0)[f"one{last}"]
-    after = scores(fasta(one=SEQUENCE[: first + 200] + "N" * 18 + SEQUENCE[first + 218 :]), "-g", "fit.eg", "-mr", 0)
-    assert after[f"one{last}"] == pytest.approx(before, abs=5)
+    def is_part_of(gene, planted):
+        first = int(gene.contig) + gene.start + 1
+        last = int(gene.contig) + gene.end
+        is_in_frame = gene.strand == planted.strand and (first - planted.first) % 3 == 0
+        return is_in_frame and planted.first <= first and last <= planted.last
+
+    is_right = [any(is_part_of(gene, planted) for planted in GENES) for gene in find_genes(pieces)]
+    assert sum(is_right) > 200
+    assert np.mean(is_right) > 0.9
 
 
-def test_a_grammar_for_another_genetic_code_is_refused(xrate):
-    xgene(xrate, fasta(one=SEQUENCE), "-t", "fit.eg")
-    words = fasta(one=genome(2, table=4)[0]), "-g", "fit.eg", "-mr", 0, "--genetic-code", 4
-    assert "made for another --genetic-code" in xrate.error(*words, program="xgene")
+def test_a_simple_repeat_is_no_gene():
+    assert {gene.contig for gene in find_genes({"one": SEQUENCE, "repeat": "G" * 900})} == {"one"}
+
+
+def test_unknown_bases_are_no_evidence(found):
+    longest = max(found, key=lambda gene: gene.end - gene.start)
+    smudged = SEQUENCE[: longest.start + 201] + "N" * 18 + SEQUENCE[longest.start + 219 :]
+    genes = find_genes({"one": smudged}, grammar=found.grammar, max_rounds=0)
+    (same,) = [gene for gene in genes if gene.end == longest.end]
+    assert same.score == pytest.approx(longest.score, abs=3.5)
+    assert "XXXXXX" in same.protein
 
 
 def test_any_annotation_of_the_same_genes_trains_alike(xrate):
-    own = write("own.gff", xgene(xrate, fasta(**{"o;n%e": SEQUENCE})))
-    found = found_in(Path(own).read_text())
-    gtf = "".join(
-        f'o%3Bn%25e\tx\tCDS\t{a + 3 * (s == "-")}\t{b - 3 * (s == "+")}\t.\t{s}\t0\tgene_id "{a}";\n'
-        for a, b, s in found
-    )
-    others = write("own.gtf", gtf), write("own.bed", "".join(f"o%3Bn%25e\t{a - 1}\t{b}\n" for a, b, _ in found))
-    for words in (["in.fa"], ["--filter", own]):
-        assert len({xgene(xrate, *words, "--train-on", path) for path in (own, *others)}) == 1
+    finding = [fasta(**{"o;n%e": SEQUENCE}), "-g", "i3pmc"]
+    own = write("own.gff", xgene(xrate, *finding))
+    gtf = ""
+    bed = ""
+    for first, last, strand in places_in(Path(own).read_text()):
+        without_stop = f"{first}\t{last - 3}" if strand == "+" else f"{first + 3}\t{last}"
+        gtf += f'o%3Bn%25e\tx\tCDS\t{without_stop}\t.\t{strand}\t0\tgene_id "{first}";\n'
+        bed += f"o%3Bn%25e\t{first - 1}\t{last}\n"
+    annotations = [own, write("own.gtf", gtf), write("own.bed", bed)]
+    for words in (finding, ["--filter", own]):
+        assert len({xgene(xrate, *words, "--train-on", path) for path in annotations}) == 1
+
+
+def framed_predictions(seed, count):
+    """Places, scores, and which are true. True genes keep to a cycle of frames. False ones have any frame, and score
+    only a little lower."""
+    rng = np.random.default_rng(seed)
+    is_true = rng.random(count) < 0.85
+    frames = np.where(is_true, np.cumsum(is_true) % 3, rng.integers(6, size=count))
+    places = []
+    for number, frame in enumerate(frames.tolist()):
+        first = 999 * number + 1 + frame % 3
+        places.append(Place(first, first + 299, "+" if frame < 3 else "-"))
+    return places, rng.normal(is_true.astype(float), 1.0), is_true
+
+
+@pytest.mark.parametrize("order", [1, 2])
+@pytest.mark.parametrize("is_taught", [False, True])
+def test_frameseq_beats_a_threshold_where_frames_tell(xrate, order, is_taught):
+    places, scores, is_true = framed_predictions(0, 1500)
+    words = ["--filter", gff(places, scores), "--set", f"order={order}", "--delete-probability", 0.15]
+    if is_taught:
+        words += ["--train-on", gff(list(compress(places, is_true)), name="true.gff")]
+    out = xgene(xrate, *words)
+    assert out.startswith("##gff-version 3\n")
+    kept = set(places_in(out))
+    is_kept = np.array([place in kept for place in places])
+    assert is_kept[is_true].mean() > 0.9
+    best_scoring = np.argsort(-scores)[: len(kept)]
+    assert is_true[is_kept].mean() > is_true[best_scoring].mean() + 0.03
+
+
+def test_a_higher_delete_probability_keeps_fewer(found):
+    lenient, strict = (filter_genes(found, delete_probability=each) for each in (0.01, 0.2))
+    assert len(lenient) > len(strict) > 0
+    assert sorted(strict.kept + strict.rejected) == sorted(found)
+    assert pickle.loads(pickle.dumps(strict)).kept == strict.kept
+
+
+def test_a_filter_says_what_its_names_mean_or_else_uses_those_of_the_preset(xrate):
+    places, scores, is_true = framed_predictions(1, 300)
+    path = gff(places, scores)
+    choices = {"delete_probability": 0.3, "train_on": gff(list(compress(places, is_true)), name="true.gff")}
+    expected = filter_genes(path, options={"order": 1}, **choices)
+    assert len(expected.rejected) > 10
+
+    source = (ROOT / "grammars/frameseq.eg").read_text().replace('"parts/', f'"{ROOT.as_posix()}/grammars/parts/')
+    new_names = {"FATE": "CALL", "K": "Y", "D": "N", "delete": "drop", "keep": "hold"}
+    renamed = re.sub(r"(?<=[ (])\w+(?=[ )])", lambda word: new_names.get(word[0], word[0]), source)
+    without_meta = re.sub(r"\(meta .*", "", source)
+    for text in (renamed, without_meta):
+        grammar = load_grammar(write("own.eg", text), options={"order": 1})
+        assert filter_genes(path, grammar=grammar, **choices).kept == expected.kept
 
 
 def test_a_rejected_cds_takes_its_gene_with_it(xrate):
-    genes, scores, _ = framed_predictions(np.random.default_rng(2), 100)
-    kinds = (("gene", "ID=g{0}"), ("mRNA", "ID=m{0};Parent=g{0}"), ("exon", "Parent=m{0}"), ("CDS", "Parent=m{0}"))
-    lines = [
-        f"one\tx\t{kind}\t{a}\t{b}\t{score}\t{strand}\t0\t{notes.format(a)}\n"
-        for (a, b, strand), score in zip(genes, scores, strict=True)
-        for kind, notes in kinds
-    ]
-    out = xgene(
-        xrate,
-        "--filter",
-        write("in.gff", "".join(lines) + "one\tx\ttRNA\t1\t70\t.\t+\t.\tID=t\n"),
-        "--delete-probability",
-        0.3,
-    )
-    assert len({out.count(f"\t{kind}\t") for kind, _ in kinds}) == 1 and out.count("\tCDS\t") < 95 and "tRNA" in out
+    places, scores, _ = framed_predictions(2, 100)
+    text = "one\tx\ttRNA\t1\t70\t.\t+\t.\tID=t\n"
+    for number, (place, score) in enumerate(zip(places, scores, strict=True)):
+        text += gff_line(place, score, "gene", f"ID=g{number}")
+        text += gff_line(place, score, "mRNA", f"ID=m{number};Parent=g{number}")
+        text += gff_line(place, score, "exon", f"Parent=m{number}")
+        text += gff_line(place, score, "CDS", f"Parent=m{number}")
+    out = xgene(xrate, "--filter", write("in.gff", text), "--delete-probability", 0.3)
+    (count,) = {out.count(f"\t{kind}\t") for kind in ("gene", "mRNA", "exon", "CDS")}
+    assert count < 95
+    assert "tRNA" in out

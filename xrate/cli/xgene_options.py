@@ -1,5 +1,7 @@
 """The options of `xgene`. This imports nothing heavy, so that `--help` is instant."""
 
+import math
+
 from xrate.cli import options
 from xrate.cli.arguments import Groups, Option, number
 
@@ -14,17 +16,18 @@ Find the protein-coding genes of a bacterial genome, and write them as GFF3. It 
 
 def _probability(text: str) -> float:
     try:
-        if 0 < (value := float(text)) < 1:
-            return value
+        value = float(text)
     except ValueError:
-        pass
-    raise ValueError("a number between 0 and 1")
+        value = math.nan
+    if not 0 < value < 1:
+        raise ValueError("a number between 0 and 1")
+    return value
 
 
 OPTIONS: Groups = {
     "Finding genes": [
         Option("--proteins", "also write the proteins as FASTA", "FILE"),
-        Option("--genetic-code", "NCBI table, by number or name", "CODE", default="11"),
+        Option("--genetic-code", "NCBI table, by number or name [a trained grammar's, or 11]", "CODE"),
         Option("--train-on", "train on the CDS features of this GFF or GTF", "FILE"),
     ],
     "Filtering": [

@@ -1,1 +1,7 @@
-"""Finding bacterial genes with grammars."""
+"""Finding the genes of bacteria with grammars, and filtering any gene finder's predictions."""
+
+from xrate.analysis.genes.finder import find_genes
+from xrate.analysis.genes.frameseq import filter_genes
+from xrate.analysis.genes.results import ContigLength, FilteredGenes, Gene, Genes, PredictedGene
+
+__all__ = ["ContigLength", "FilteredGenes", "Gene", "Genes", "PredictedGene", "filter_genes", "find_genes"]

@@ -1,113 +1,93 @@
-"""What speaks for each candidate being a gene, and how the pieces are weighed."""
+"""What speaks for each candidate being a gene, and how the pieces are weighed. All log-odds are in nats."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from xrate.analysis.genes.genome import Genome
+from xrate.analysis.genes.assembly import Stretches
+from xrate.analysis.genes.background import Background
+from xrate.analysis.genes.grammars import START, meta_words
 from xrate.analysis.genes.orfs import Candidates
 from xrate.analysis.genes.scoring import score_candidates, score_lengths, score_texts
 from xrate.infer.model import Model
-from xrate.language.context import stop_codons
 from xrate.model.grammar import Grammar
-from xrate.runtime.jit import kernel
 
-UPSTREAM = 27
-_USUAL_CODONS, _SHORT_CODONS, _TINY_CODONS = 300, 150, 45
-_PRIOR_PAIRS, _SAMPLE_STEP = 1000, 7
-
-Array = np.ndarray
+# Lengths in codons.
+_MEAN_GENE = 300
+_SHORT_GENE = 150
+_TINY_GENE = 45
 
 
-class Weighing(NamedTuple):
-    """Codons are not independent, so their log-odds count for less than they say. `prior` is for any gene at all."""
-
-    coding: float = 0.35
-    no_stop: float = 1.1
-    short: float = 1.0
-    tiny: float = 4.0
-    edge: float = 2.0
-    prior: float = -9.8
+class ScoreWeights(NamedTuple):
+    coding: float = 0.35  # codons are not independent, so their log-odds count for less than they say
+    no_stop: float = 1.1  # of the log-odds for running so far without a stop codon
+    short: float = 1.0  # of the log of the share of a short gene's length
+    tiny: float = 4.0  # and of a tiny gene's
+    partial_start: float = 2.0  # added in place of the log-odds of a start that cannot be seen
+    prior: float = -9.8  # added for any gene at all
 
 
-_TUNED = Weighing()
+DEFAULT_WEIGHTS = ScoreWeights()
 
 
-@kernel
-def _add_up(table: Array, keys: Array, sums: Array) -> None:
-    for k in range(len(keys)):
-        sums[k + 1] = sums[k] + table[keys[k]]
-
-
-class Background:
-    """What lies between genes: a first-order chain that is the same on both strands."""
-
-    def __init__(self, genome: Genome, genetic_code: str) -> None:
-        self.genome, self._bases = genome, len(genome.alphabet.tokens)
-        symbols = genome.symbols[: genome.half]
-        # After the bases come one code for all that are ambiguous, and one for missing data.
-        forward = np.minimum(symbols, self._bases) + (symbols == genome.alphabet.missing)
-        self._radix = self._bases + 2
-        self._pairs = forward[:-1] * np.uint8(self._radix) + forward[1:]
-        self._stops = [[genome.alphabet.symbols[base] for base in codon] for codon in stop_codons(genetic_code)]
-        self._everywhere, self._sums = self._count(self._pairs[::_SAMPLE_STEP]), np.zeros(genome.half + 1)
-
-    def _count(self, pairs: Array) -> Array:
-        counts = np.bincount(pairs, minlength=self._radix**2).reshape(-1, self._radix)[:-2, :-2]
-        partners = self.genome.alphabet.complements[: self._bases]
-        return counts + counts[np.ix_(partners, partners)].T + 1.0
-
-    def fit(self, genes: Candidates) -> None:
-        """`genes` are in genome order."""
-        lefts, rights, _ = self.genome.forward_ends(*genes.known())
-        spaces = zip([0, *rights.tolist()], [*lefts.tolist(), None], strict=True)
-        counts = self._count(np.concatenate([self._pairs[start:end] for start, end in spaces]))
-        counts += _PRIOR_PAIRS * self._everywhere / self._everywhere.sum()
-        shares, steps = counts.sum(axis=1) / counts.sum(), counts / counts.sum(axis=1, keepdims=True)
-        self.stop_chance = sum(shares[a] * steps[a, b] * steps[b, c] for a, b, c in self._stops)
-        logs = np.zeros((self._radix, self._radix))
-        logs[:-2, :-2], logs[-2:, :-2], logs[:, -2] = np.log(steps), np.log(shares), -np.log(self._bases)
-        _add_up(logs.ravel(), self._pairs, self._sums[1:])
-
-    def log_likelihoods(self, starts: Array, ends: Array) -> Array:
-        lefts, rights, _ = self.genome.forward_ends(starts, ends)
-        return self._sums[rights] - self._sums[lefts]
-
-
-def coding_odds(grammar: Grammar, candidates: Candidates, background: Background) -> Array:
-    """Given its length, how much better the grammar explains each candidate."""
+def coding_log_odds(grammar: Grammar, candidates: Candidates, background: Background) -> np.ndarray:
+    """Given its length, how much better the coding grammar explains each candidate than the background does."""
     model = Model(grammar)
-    scores = score_candidates(model, candidates) - background.log_likelihoods(*candidates.known())
-    lengths = score_lengths(model, candidates.lengths)
-    return np.subtract(scores, lengths, out=scores, where=lengths > -np.inf)
+    log_odds = score_candidates(model, candidates) - background.log_likelihoods(candidates.observed())
+    for_length = score_lengths(model, candidates.lengths)
+    return np.subtract(log_odds, for_length, out=log_odds, where=for_length > -np.inf)
 
 
-def upstream_texts(candidates: Candidates) -> list[str]:
-    return [candidates.genome.text[start - UPSTREAM : start + 3] for start in candidates.starts.tolist()]
+def upstream_bases(start_grammar: Grammar) -> int:
+    """How many bases before the start codon the grammar reads."""
+    (count,) = meta_words(start_grammar, "upstream-bases", 1, START)
+    return int(count)
 
 
-def start_odds(grammar: Grammar, candidates: Candidates, background: Background) -> Array:
-    odds, known = np.zeros(len(candidates)), candidates[~candidates.open_starts]
-    odds[~candidates.open_starts] = score_texts(Model(grammar), upstream_texts(known)) - background.log_likelihoods(
-        known.starts - UPSTREAM, known.starts + 3
-    )
-    return odds
+def _start_regions(start_grammar: Grammar, candidates: Candidates) -> Stretches:
+    """Of the candidates that have a start codon."""
+    starts = candidates.starts[~candidates.partial_starts]
+    return Stretches(starts - upstream_bases(start_grammar), starts + 3)
 
 
-def weigh(
-    candidates: Candidates, coding: Array, start: Array | float, background: Background, weights: Weighing = _TUNED
-) -> Array:
-    """The log-odds of each being a gene. One that runs off a contig is not short by its own fault."""
-    codons = candidates.lengths / 3 - 2
-    no_stop = -codons * np.log1p(-background.stop_chance)
-    shortness = weights.short * np.log(np.minimum(codons / _SHORT_CODONS, 1))
-    shortness += weights.tiny * np.log(np.minimum(codons / _TINY_CODONS, 1))
+def start_texts(start_grammar: Grammar, candidates: Candidates) -> list[str]:
+    """Each start codon with the bases before it. A candidate that lacks its start gives none."""
+    starts, ends = _start_regions(start_grammar, candidates)
+    text = candidates.assembly.text
+    return [text[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=True)]
+
+
+def start_log_odds(start_grammar: Grammar, candidates: Candidates, background: Background) -> np.ndarray:
+    """Zero for a candidate that lacks its start."""
+    as_starts = score_texts(Model(start_grammar), start_texts(start_grammar, candidates))
+    as_background = background.log_likelihoods(_start_regions(start_grammar, candidates))
+    log_odds = np.zeros(len(candidates))
+    log_odds[~candidates.partial_starts] = as_starts - as_background
+    return log_odds
+
+
+def gene_log_odds(
+    candidates: Candidates,
+    coding: np.ndarray,
+    start: np.ndarray | float,
+    background: Background,
+    weights: ScoreWeights = DEFAULT_WEIGHTS,
+) -> np.ndarray:
+    """The log-odds that each candidate is a gene, from those of its coding and of its start, and from its length."""
+    inner_codons = candidates.lengths / 3 - 2
+    no_stop = -inner_codons * np.log1p(-background.stop_probability)
+    codon_usage = coding - no_stop
+
+    shortness = weights.short * np.log(np.minimum(inner_codons / _SHORT_GENE, 1))
+    shortness += weights.tiny * np.log(np.minimum(inner_codons / _TINY_GENE, 1))
+    shortness[candidates.is_partial] = 0.0  # its whole length is unknown
+
     return (
-        weights.coding * (coding - no_stop)
+        weights.coding * codon_usage
         + weights.no_stop * no_stop
         + start
-        + np.where(candidates.open_starts | candidates.open_ends, 0.0, shortness)
-        + weights.edge * candidates.open_starts
-        - codons / _USUAL_CODONS
+        + shortness
+        + weights.partial_start * candidates.partial_starts
+        - inner_codons / _MEAN_GENE
         + weights.prior
     )

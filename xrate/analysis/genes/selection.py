@@ -5,62 +5,120 @@ import numpy as np
 from xrate.analysis.genes.orfs import Candidates
 from xrate.runtime.jit import kernel
 
-MOST_OVERLAP, FAR = 200, 100
-ALIKE, CONVERGENT, DIVERGENT = range(3)
+MOST_OVERLAP = 200  # neighbours share fewer bases than this
+FAR = 100  # neighbours at least this many bases apart do not affect each other
+
+# How two neighbours point: the same way, at each other, or away from each other.
+TANDEM, CONVERGENT, DIVERGENT = range(3)
+_NO_GENE = -1
 
 Array = np.ndarray
 
 
-def _spacing_scores() -> Array:
-    """[orientation, MOST_OVERLAP + distance] in nats. Genes of an operon lie close, and often share ATGA or TAATG;
-    those that point apart need room for their promoters."""
+def spacing_scores() -> Array:
+    """[orientation, MOST_OVERLAP + distance], in nats. An overlap is a negative distance."""
     distances = np.arange(-MOST_OVERLAP, FAR)
-    overlaps, spaces = np.maximum(-distances, 0), np.maximum(distances, 0)
+    overlaps = np.maximum(-distances, 0)
+    spaces = np.maximum(distances, 0)
     scores = np.empty((3, len(distances)))
-    scores[ALIKE] = np.where(overlaps, 0.75 * (overlaps < 20) - 0.08 * overlaps, 1.2 * np.exp(-spaces / 30))
-    scores[ALIKE, (overlaps == 1) | (overlaps == 4)] = 2.0
+
+    # Genes of an operon lie close, and a stop and the next start often share bases, as in TAATG and ATGA.
+    overlapping = np.where(overlaps < 20, 0.75, 0.0) - 0.08 * overlaps
+    scores[TANDEM] = np.where(overlaps > 0, overlapping, 1.2 * np.exp(-spaces / 30))
+    scores[TANDEM, (overlaps == 1) | (overlaps == 4)] = 2.0
+    scores[TANDEM, overlaps > 90] = -np.inf
+
     scores[CONVERGENT] = -0.05 * overlaps
+
+    # Genes that point apart need room for their promoters.
     scores[DIVERGENT] = -0.1 * overlaps - 2.5 * np.exp(-spaces / 50)
-    scores[ALIKE, overlaps > 90] = scores[DIVERGENT, overlaps > 60] = -np.inf
+    scores[DIVERGENT, overlaps > 60] = -np.inf
     return scores
 
 
 @kernel
-def _chain(
-    lefts: Array, rights: Array, reverse: Array, scores: Array, spacing: Array, clear: Array, best: Array, links: Array
+def _heaviest_paths(
+    lefts: Array,
+    rights: Array,
+    is_reverse: Array,
+    scores: Array,
+    spacing: Array,
+    first_near: Array,
+    best_ending: Array,
+    predecessors: Array,
+    best_before: Array,
+    last_before: Array,
 ) -> None:
-    """Genes are in order of their right ends, and those before `clear[gene]` are far from it. Row 0 of `best` and
-    `links` is for paths that end with a gene, and its predecessor; row 1 for the best before it, and its last gene."""
+    """Genes are in order of their right ends, and those before `first_near[g]` are far from gene g.
+
+        best_ending[g] = scores[g] + max(best_before[first_near[g]], max over near h of best_ending[h] + spacing(h, g))
+        best_before[g + 1] = max(best_before[g], best_ending[g])
+
+    `predecessors[g]` is the gene before g on the best path that ends with g, and `last_before[g]` is the last gene of
+    the best path among the genes before g.
+    """
     for gene in range(len(lefts)):
-        top, link = best[1, clear[gene]], links[1, clear[gene]]
-        for other in range(clear[gene], gene):
+        best = best_before[first_near[gene]]
+        predecessor = last_before[first_near[gene]]
+        for other in range(first_near[gene], gene):
             distance = lefts[gene] - rights[other]
             if distance <= -MOST_OVERLAP:
                 break
-            if lefts[other] < lefts[gene] and rights[other] < rights[gene]:
-                facing = ALIKE if reverse[other] == reverse[gene] else CONVERGENT if reverse[gene] else DIVERGENT
-                value = best[0, other] + spacing[facing, MOST_OVERLAP + distance]
-                if value > top:
-                    top, link = value, other
-        best[0, gene], links[0, gene] = top + scores[gene], link
-        better = best[0, gene] > best[1, gene]
-        best[1, gene + 1] = best[0, gene] if better else best[1, gene]
-        links[1, gene + 1] = gene if better else links[1, gene]
+            if lefts[other] >= lefts[gene] or rights[other] >= rights[gene]:
+                continue  # one lies inside the other
+            if is_reverse[other] == is_reverse[gene]:
+                orientation = TANDEM
+            elif is_reverse[gene]:
+                orientation = CONVERGENT
+            else:
+                orientation = DIVERGENT
+            through_other = best_ending[other] + spacing[orientation, MOST_OVERLAP + distance]
+            if through_other > best:
+                best = through_other
+                predecessor = other
+        best_ending[gene] = best + scores[gene]
+        predecessors[gene] = predecessor
+
+        if best_ending[gene] > best_before[gene]:
+            best_before[gene + 1] = best_ending[gene]
+            last_before[gene + 1] = gene
+        else:
+            best_before[gene + 1] = best_before[gene]
+            last_before[gene + 1] = last_before[gene]
+
+
+def _best_path(lefts: Array, rights: Array, is_reverse: Array, scores: Array, spacing: Array) -> list[int]:
+    """Of genes in order of their right ends."""
+    count = len(lefts)
+    first_near = np.searchsorted(rights, lefts - FAR, side="right")
+    best_ending = np.zeros(count)
+    predecessors = np.full(count, _NO_GENE)
+    best_before = np.zeros(count + 1)
+    last_before = np.full(count + 1, _NO_GENE)
+    _heaviest_paths(
+        lefts, rights, is_reverse, scores, spacing, first_near, best_ending, predecessors, best_before, last_before
+    )
+    path = []
+    gene = last_before[count]
+    while gene != _NO_GENE:
+        path.append(gene)
+        gene = predecessors[gene]
+    return path[::-1]
 
 
 def select(candidates: Candidates, scores: Array) -> Array:
     """The numbers of the chosen candidates, in genome order."""
-    spacing = _spacing_scores()
-    worthy = np.flatnonzero(scores > -2 * spacing.max())
-    places = candidates.genome.places(*candidates[worthy].known())
-    # Contigs are put far apart.
-    shift = (candidates.genome.firsts + FAR * np.arange(len(candidates.genome.firsts)))[places.contigs]
-    order = np.argsort(places.rights + shift, kind="stable")
-    lefts, rights = (places.lefts + shift)[order], (places.rights + shift)[order]
-    best, links = np.zeros((2, len(order) + 1)), np.full((2, len(order) + 1), -1)
-    clear = np.searchsorted(rights, lefts - FAR, side="right")
-    _chain(lefts, rights, places.reverse[order], scores[worthy[order]], spacing, clear, best, links)
-    path, earlier = [int(links[1, -1])], links[0].tolist()
-    while path[-1] >= 0:
-        path.append(earlier[path[-1]])
-    return worthy[order[path[-2::-1]]]
+    spacing = spacing_scores()
+    # Even the best spacing on both sides would not make up for a lower score.
+    hopeful = np.flatnonzero(scores > -2 * spacing.max())
+
+    # The contigs are laid on one line, far apart.
+    assembly = candidates.assembly
+    places = assembly.places(candidates[hopeful].observed())
+    offsets = assembly.contig_starts[places.contigs] + FAR * places.contigs
+    lefts = places.lefts + offsets
+    rights = places.rights + offsets
+
+    order = np.argsort(rights, kind="stable")
+    in_order = hopeful[order]
+    return in_order[_best_path(lefts[order], rights[order], places.is_reverse[order], scores[in_order], spacing)]

@@ -1,0 +1,153 @@
+"""An assembly's two strands as one text, in which every gene reads from left to right."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from xrate.formats.annotation import Interval
+from xrate.formats.fasta import read_fasta
+from xrate.formats.files import display_path
+from xrate.model.alignment import NO_DATA, Alignment
+from xrate.model.alphabet import Alphabet
+from xrate.model.errors import NOWHERE, AlignmentError, Origin
+from xrate.model.text import reverse_complement
+
+_SHORTEST_GAP = "N" * 20
+_GAP = re.compile(_SHORTEST_GAP + "+")
+_TO_UPPER_CASE_DNA = str.maketrans("acgtunxrykmbdhvswUX?-._", "ACGTTNNRYKMBDHVSWTNNNNN")
+
+# One FASTA file, several, or sequences by name.
+Sequences = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | Mapping[str, Any]
+
+
+class Contig(NamedTuple):
+    name: str
+    sequence: str
+    origin: Origin = NOWHERE
+
+
+def read_contigs(sequences: Sequences) -> list[Contig]:
+    if isinstance(sequences, (str, os.PathLike)):
+        sequences = [sequences]
+    contigs = []
+    if isinstance(sequences, Mapping):
+        for name, sequence in sequences.items():
+            contigs.append(Contig(str(name), str(sequence)))
+    else:
+        for given in sequences:
+            path = os.fspath(given)
+            for record in read_fasta(path):
+                contigs.append(Contig(record.name, record.sequence, Origin(display_path(path), record.line)))
+    if not contigs:
+        raise AlignmentError("no sequence was given")
+    return contigs
+
+
+class Places(NamedTuple):
+    """Stretches of the contigs: half-open, and counted from 0 on the forward strand."""
+
+    contigs: np.ndarray
+    lefts: np.ndarray
+    rights: np.ndarray
+    is_reverse: np.ndarray
+
+
+class Stretches(NamedTuple):
+    """Half-open stretches of an assembly's text."""
+
+    starts: np.ndarray
+    ends: np.ndarray
+
+
+def places_of(intervals: Iterable[Interval], contig_numbers: Mapping[str, int]) -> Places:
+    """Intervals on other contigs are left out."""
+    rows = [
+        (contig_numbers[interval.sequence], interval.start, interval.end, interval.strand == "-")
+        for interval in intervals
+        if interval.sequence in contig_numbers
+    ]
+    contigs, lefts, rights, is_reverse = np.array(rows, np.int64).reshape(-1, 4).T
+    return Places(contigs, lefts, rights, is_reverse.astype(bool))
+
+
+def annotated_genes(intervals: Iterable[Interval], contig_numbers: Mapping[str, int]) -> Places:
+    """Each place that a CDS may mean: it may leave out its stop codon, as in GTF, or its strand, as in BED."""
+    meanings = []
+    for interval in intervals:
+        if interval.type not in ("CDS", ""):
+            continue
+        if interval.strand != "-":
+            forward = interval._replace(strand="+")
+            meanings += [forward, forward._replace(end=interval.end + 3)]
+        if interval.strand != "+":
+            reverse = interval._replace(strand="-")
+            meanings += [reverse, reverse._replace(start=interval.start - 3)]
+    return places_of(meanings, contig_numbers)
+
+
+def _number_contigs(contigs: Sequence[Contig]) -> dict[str, int]:
+    numbers: dict[str, int] = {}
+    for contig in contigs:
+        if contig.name in numbers:
+            raise AlignmentError(f"more than one sequence is named {contig.name}", contig.origin)
+        numbers[contig.name] = len(numbers)
+    return numbers
+
+
+class Assembly:
+    """`text` is the contigs' forward strands, and then the reverse complement of all that.
+
+    Each contig has `margin` columns of missing data on both sides, so that a model may look that far beyond its ends.
+    A gap of Ns hides the reading frame, so it becomes missing data too.
+    """
+
+    def __init__(self, contigs: Sequence[Contig], alphabet: Alphabet, margin: int) -> None:
+        self.contigs = contigs
+        self.alphabet = alphabet
+        self.contig_numbers = _number_contigs(contigs)
+        self.contig_lengths = np.array([len(contig.sequence) for contig in contigs])
+        self.contig_starts = np.cumsum(self.contig_lengths + margin) - self.contig_lengths  # in `text`
+
+        sequences = [contig.sequence for contig in contigs]
+        forward = (NO_DATA * margin).join(["", *sequences, ""]).translate(_TO_UPPER_CASE_DNA)
+        if _SHORTEST_GAP in forward:  # far quicker than the search by a pattern
+            forward = _GAP.sub(lambda gap: NO_DATA * len(gap[0]), forward)
+        self.strand_length = len(forward)
+        self.text = forward + reverse_complement(forward)
+
+    @cached_property
+    def symbols(self) -> np.ndarray:
+        """`text`, numbered by the alphabet."""
+        try:
+            return Alignment({"": self.text}).encode(self.alphabet)[0]
+        except AlignmentError:
+            # One contig at a time, so that the error says where the bad letter is.
+            for contig in self.contigs:
+                row = contig.sequence.translate(_TO_UPPER_CASE_DNA)
+                Alignment({contig.name: row}, origin=contig.origin).encode(self.alphabet)
+            raise
+
+    def _mirrored(self, stretches: Stretches, where: np.ndarray) -> Stretches:
+        """With the chosen stretches moved to the other strand."""
+        starts = np.where(where, len(self.text) - stretches.ends, stretches.starts)
+        ends = np.where(where, len(self.text) - stretches.starts, stretches.ends)
+        return Stretches(starts, ends)
+
+    def on_forward_strand(self, stretches: Stretches) -> Stretches:
+        """The same base pairs, in the first half of `text`."""
+        return self._mirrored(stretches, stretches.starts >= self.strand_length)
+
+    def places(self, stretches: Stretches) -> Places:
+        lefts, rights = self.on_forward_strand(stretches)
+        contigs = np.searchsorted(self.contig_starts, lefts, side="right") - 1
+        offsets = self.contig_starts[contigs]
+        return Places(contigs, lefts - offsets, rights - offsets, stretches.starts >= self.strand_length)
+
+    def stretches(self, places: Places) -> Stretches:
+        """The inverse of `places`."""
+        offsets = self.contig_starts[places.contigs]
+        return self._mirrored(Stretches(places.lefts + offsets, places.rights + offsets), places.is_reverse)

@@ -1,0 +1,91 @@
+"""The grammars that gene finding uses: the default ones, loading them, and what they say of themselves."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from xrate.api.arguments import PathLike, require_counts
+from xrate.api.grammars import PhyloGrammar, check_options, grammar_of
+from xrate.language.context import codon_table
+from xrate.language.presets import preset_path
+from xrate.language.reader import GrammarFile
+from xrate.model.alignment import Alignment
+from xrate.model.errors import GrammarError, XrateError
+from xrate.model.grammar import Grammar
+
+__all__ = ["PathLike", "PhyloGrammar", "require_counts"]
+
+
+class Preset(NamedTuple):
+    name: str
+    options: Mapping[str, Any] = {}
+
+
+CODING = Preset("codon-context", {"classes": 3})  # one gene, from its start codon through its stop codon
+FIRST_PASS = Preset("i3pmc")  # one gene, with too few parameters to learn the frames that are not genes
+START = Preset("upstream")  # a start codon and the bases before it
+FILTER = Preset("frameseq")  # a gene finder's predictions
+# Mørk and Holmes (2012) call this coding model `aa`, which elsewhere in xrate is a model of proteins.
+_PAPER_NAMES = {"aa": "aa-chain"}
+
+BACTERIAL_CODE = "11"
+
+GrammarLike = PhyloGrammar | PathLike
+
+
+def _expand(path: str, options: Mapping[str, Any], genetic_code: str, data: Sequence[Alignment]) -> PhyloGrammar:
+    """A large grammar takes a good part of a run to expand, so its options are checked after the one expansion."""
+    source = grammar_of(GrammarFile.open(path), options, genetic_code=genetic_code)
+    grammar = source.for_data(data)
+    check_options(source)
+    return grammar
+
+
+def load_preset(preset: Preset, genetic_code: str = BACTERIAL_CODE) -> Grammar:
+    return _expand(preset_path(preset.name), preset.options, genetic_code, ()).definition
+
+
+def load_chosen(
+    chosen: GrammarLike | None,
+    default: Preset,
+    options: Mapping[str, Any] | None,
+    genetic_code: str | None = None,
+    data: Sequence[Alignment] = (),
+) -> PhyloGrammar:
+    """The user's grammar or else the default, with macros that have seen `data`."""
+    options = options or {}
+    if isinstance(chosen, PhyloGrammar):
+        if options:
+            raise XrateError("a grammar that is already loaded takes no options; give them to load_grammar")
+        return chosen.for_data(data)
+    if chosen is None:
+        return _expand(preset_path(default.name), {**default.options, **options}, genetic_code or BACTERIAL_CODE, data)
+    path = os.fspath(chosen)
+    if path in _PAPER_NAMES and not os.path.isfile(path):
+        path = preset_path(_PAPER_NAMES[path])
+    return _expand(path, options, genetic_code or BACTERIAL_CODE, data)
+
+
+def settle_genetic_code(grammar: Grammar, asked: str | None) -> str:
+    """The code that the grammar records, which the user may repeat but not contradict."""
+    recorded = grammar.genetic_code
+    if recorded and asked and codon_table(recorded) != codon_table(asked):
+        raise GrammarError(f"{grammar.name} was made for genetic code {recorded}, not {asked}", grammar.origin)
+    return asked or recorded or BACTERIAL_CODE
+
+
+def require_dna(grammar: Grammar) -> None:
+    alphabet = grammar.alphabet
+    if len(alphabet.tokens) != 4 or any(alphabet.token_number(base) is None for base in "ACGT"):
+        raise GrammarError("a grammar for genes needs the alphabet of DNA", grammar.origin)
+
+
+def meta_words(grammar: Grammar, key: str, count: int, default: Preset) -> tuple[str, ...]:
+    """The words of `(meta (KEY WORD...))`. A grammar that does not say is taken to be like the default one."""
+    for clause in grammar.meta:
+        if isinstance(clause, tuple) and clause[:1] == (key,):
+            words = clause[1:]
+            if len(words) != count or not all(isinstance(word, str) for word in words):
+                raise GrammarError(f"(meta ({key} ...)) needs {count} words after its name", grammar.origin)
+            return words
+    return meta_words(load_preset(default), key, count, default)

@@ -1,0 +1,83 @@
+"""What finding and filtering genes give. Positions count from 0 on the forward strand, and ends are exclusive."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from xrate.analysis.genes.grammars import PhyloGrammar
+from xrate.model.errors import plural
+
+
+class Gene(NamedTuple):
+    """A protein-coding gene, with its stop codon. One that runs off a contig or into a gap is partial at that end."""
+
+    name: str  # the contig's name and a serial number
+    contig: str
+    start: int
+    end: int
+    strand: str  # "+" or "-"
+    score: float  # the log-odds that it is a gene, in nats
+    start_codon: str | None  # None if `partial_start`
+    partial_start: bool  # it lacks its start codon
+    partial_stop: bool  # it lacks its stop codon
+    protein: str
+
+
+class ContigLength(NamedTuple):
+    name: str
+    length: int
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Genes(Sequence[Gene]):
+    """The genes of an assembly, in order along each contig. `grammar` is the coding grammar as it was trained."""
+
+    genes: tuple[Gene, ...]
+    contigs: tuple[ContigLength, ...]
+    grammar: PhyloGrammar
+    genetic_code: str
+
+    def __len__(self) -> int:
+        return len(self.genes)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.genes[index]
+
+    def __iter__(self) -> Iterator[Gene]:
+        return iter(self.genes)
+
+    def __repr__(self) -> str:
+        return f"<Genes: {plural(len(self), 'gene')} on {plural(len(self.contigs), 'contig')}>"
+
+
+class PredictedGene(NamedTuple):
+    """A CDS feature of a gene finder's GFF."""
+
+    contig: str
+    start: int
+    end: int
+    strand: str
+    score: float  # as the file gives it
+    line: int  # counted from 1
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FilteredGenes(Sequence[Gene | PredictedGene]):
+    """The predictions that a filter kept, in the order given. `grammar` is the filter as it was trained.
+
+    `lines` are those of the GFF that the predictions were read from; there are none if they were given as `Genes`.
+    """
+
+    kept: tuple[Gene | PredictedGene, ...]
+    rejected: tuple[Gene | PredictedGene, ...]
+    grammar: PhyloGrammar
+    lines: tuple[str, ...]
+
+    def __len__(self) -> int:
+        return len(self.kept)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.kept[index]
+
+    def __repr__(self) -> str:
+        return f"<FilteredGenes: {len(self.kept):,} kept, {len(self.rejected):,} rejected>"
