@@ -4,13 +4,12 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba.cpython.unsafe.numbers import leading_zeros
 
 from xrate.parse.chart import Lookup
 from xrate.parse.machine import FIRST_EDGE, LAST_EDGE, LEAST, LEFT, MOST, RIGHT, Machine
 from xrate.parse.spans import Spans
 from xrate.runtime.jit import kernel
-from xrate.runtime.simd import fetch
+from xrate.runtime.simd import fetch, highest_bit
 
 _FEWEST_STATES, _MOST_STATES = 8, 2048
 
@@ -64,7 +63,7 @@ def _list_live(
             for row in range(len(homes)):
                 open_states &= fetch(permitted, (fetch(homes, row) + fetch(index, (row, cell)), word))
             while fetch(reached, (cell, word)) & open_states != 0:
-                bit = 63 - np.int64(leading_zeros(fetch(reached, (cell, word)) & open_states))
+                bit = highest_bit(fetch(reached, (cell, word)) & open_states)
                 open_states ^= np.uint64(1) << np.uint64(bit)
                 state = 64 * word + bit
                 if fetch(states, (state, LEAST)) <= length <= fetch(states, (state, MOST)):

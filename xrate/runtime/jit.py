@@ -1,71 +1,126 @@
-"""The one decorator that compiles kernels, so that every kernel has the same safe settings."""
+"""The decorators that compile kernels, so that every kernel has the same safe settings.
 
-import contextlib
-import hashlib
-import pickle
-import zlib
+Whatever is private to numba serves only for speed. If it fails, a kernel is compiled with the public options alone,
+then without a cache, and at the last it runs as the plain Python that it is, as it does under NUMBA_DISABLE_JIT=1.
+"""
+
+import functools
+import inspect
+import threading
+import warnings
 from collections.abc import Callable
-from pathlib import Path
-from typing import Any, TypeVar
+from contextlib import suppress
+from importlib import import_module
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numba
-from numba.core.caching import FunctionCache, IndexDataCacheFile
+import numpy as np
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-# numba notices edits to a kernel's own file only. Kernels share nothing but this folder, so it joins the key.
-_RUNTIME_STAMP = zlib.crc32(b"".join(Path(__file__).with_name(name).read_bytes() for name in ("jit.py", "simd.py")))
-
-_SETTINGS = {
+_PUBLIC_OPTIONS = {
     "nogil": True,
     "error_model": "numpy",
     "fastmath": {"contract"},  # full fastmath would turn -inf into NaN
-    "_nrt": False,  # kernels never allocate, so they need no reference counts
+}
+_PRIVATE_OPTIONS = {
+    "_nrt": False,  # kernels never allocate, so they and their steps need no reference counts
     "no_cfunc_wrapper": True,
 }
 
 
-class _FilesByKey(IndexDataCacheFile):
-    """numba numbers its files through a shared index, so two first runs at once can give different code the same
-    number, and a third then runs the wrong code. A file that is named after its key needs no index."""
-
-    def _name(self, key: Any) -> str:
-        whole = repr((key, self._source_stamp, self._version, _RUNTIME_STAMP))
-        return self._data_name(int(hashlib.sha256(whole.encode()).hexdigest()[:16], 16))
-
-    def save(self, key: Any, data: Any) -> None:
-        self._save_data(self._name(key), data)
-
-    def load(self, key: Any) -> Any:
-        """A file that is absent, or that a crash cut short, is compiled again."""
-        with contextlib.suppress(OSError, EOFError, pickle.UnpicklingError):
-            return self._load_data(self._name(key))
+class _Build(NamedTuple):
+    uses_private_options: bool
+    is_cached: bool
 
 
-class _Cache(FunctionCache):
+_BUILDS = (
+    _Build(uses_private_options=True, is_cached=True),
+    _Build(uses_private_options=False, is_cached=True),
+    _Build(uses_private_options=False, is_cached=False),
+)
+
+
+def _dispatcher(function: Callable, build: _Build) -> Any:
+    """numba's wrapper, which compiles `function` or loads it when it is called."""
+    with suppress(Exception):  # a kernel that does need the vector instructions will then fail to compile
+        import_module("xrate.runtime.lowering")
+    options = _PUBLIC_OPTIONS | _PRIVATE_OPTIONS if build.uses_private_options else _PUBLIC_OPTIONS
+    dispatcher = numba.njit(**options)(function)
+    if build.is_cached:
+        with suppress(Exception):  # also raised where no folder is writable
+            from xrate.runtime.code_cache import CodeCache
+
+            dispatcher._cache = CodeCache(function, uses_numba_runtime=not build.uses_private_options)
+    return dispatcher
+
+
+class Kernel:
+    """A function that runs in the fastest form that works. `in_python` is its plain form, for tests and debuggers."""
+
     def __init__(self, function: Callable) -> None:
-        super().__init__(function)
-        stamp = self._impl.locator.get_source_stamp()
-        self._cache_file = _FilesByKey(self.cache_path, self._impl.filename_base, stamp)
+        functools.update_wrapper(self, function)
+        self._function = function
+        # As in compiled code, overflow and NaN pass in silence.
+        self.in_python = np.errstate(all="ignore")(function)
+        self._untried_builds = list(_BUILDS)
+        self._current: Any = None
+        self._lock = threading.Lock()
 
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        """A full disk here costs the next run some time, and this one nothing."""
-        with contextlib.suppress(OSError):
-            super().save_overload(signature, compiled)
+    @property
+    def stats(self) -> Any:
+        """numba's count of hits and misses in the cache."""
+        return self._current.stats
 
-    def load_overload(self, signature: Any, target_context: Any) -> Any:
-        """numba would first load its whole compiler, and SciPy with it. Kernels that never allocate need neither."""
-        return self._load_overload(signature, target_context)
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        current = self._current
+        cause = None
+        if current is not None:
+            try:
+                return current(*arguments, **keywords)
+            except Exception as problem:
+                if current is self.in_python or self._compiles(current, arguments, keywords):
+                    raise
+                cause = problem
+        with self._lock:
+            if self._current is current:  # or else another thread has moved on already
+                self._current = self._next_form(cause)
+        return self(*arguments, **keywords)
+
+    def _compiles(self, dispatcher: Any, arguments: tuple, keywords: dict) -> bool:
+        """If it does, then an error came from running the kernel, and is the caller's to see."""
+        in_order = inspect.signature(self._function).bind(*arguments, **keywords).args
+        try:
+            dispatcher.compile(tuple(numba.typeof(argument) for argument in in_order))
+        except MemoryError:
+            raise
+        except Exception:
+            return False
+        return True
+
+    def _next_form(self, cause: Exception | None) -> Callable:
+        if getattr(numba.config, "DISABLE_JIT", False):
+            return self.in_python
+        while self._untried_builds:
+            try:
+                return _dispatcher(self._function, self._untried_builds.pop(0))
+            except Exception as problem:
+                cause = problem
+        name = f"{self._function.__module__}.{self._function.__name__}"
+        message = f"numba {numba.__version__} cannot compile {name}, so it will run far more slowly: {cause}"
+        warnings.warn(message, RuntimeWarning, stacklevel=3)
+        return self.in_python
 
 
 def kernel(function: F) -> F:
     """Compile a function that Python calls. It releases the GIL and is cached where a folder is writable."""
-    dispatcher = numba.njit(**_SETTINGS)(function)
-    with contextlib.suppress(RuntimeError):
-        dispatcher._cache = _Cache(function)
-    return dispatcher
+    return cast(F, Kernel(function))
 
 
 def step(function: F) -> F:
-    """Compile a function that only kernels of the same file call."""
-    return numba.njit(**_SETTINGS, no_cpython_wrapper=True, forceinline=True)(function)
+    """Compile a function into the kernels of the same file that call it. To Python it stays a plain function."""
+    with suppress(Exception):  # its kernels will then fail to compile
+        from numba.extending import register_jitable
+
+        register_jitable(**_PUBLIC_OPTIONS, forceinline=True)(function)
+    return function
