@@ -1,6 +1,7 @@
 """Graph algorithms on nonterminals, without recursion."""
 
-from collections.abc import Callable, Hashable, Iterable
+import math
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import TypeVar
 
 Node = TypeVar("Node", bound=Hashable)
@@ -9,29 +10,41 @@ Node = TypeVar("Node", bound=Hashable)
 def components(roots: Iterable[Node], successors: Callable[[Node], Iterable[Node]]) -> list[list[Node]]:
     """The strongly connected components that `roots` reach, each after all that it reaches (Tarjan 1972)."""
     found: list[list[Node]] = []
-    stack: list[Node] = []
-    low: dict[Node, float] = {}
+    stack: list[Node] = []  # the nodes seen that are in no component yet
+    lowest: dict[Node, float] = {}  # the lowest place in the stack that each node is known to reach
+    path: list[tuple[Node, int, Iterator[Node]]] = []  # each node, its place in the stack, and its untried successors
+
+    def enter(node: Node) -> None:
+        lowest[node] = len(stack)
+        path.append((node, len(stack), iter(successors(node))))
+        stack.append(node)
+
+    def leave() -> None:
+        node, place, _ = path.pop()
+        if lowest[node] == place:
+            component = stack[place:]
+            del stack[place:]
+            found.append(component)
+            lowest.update(dict.fromkeys(component, math.inf))
+        else:
+            parent, _, _ = path[-1]
+            lowest[parent] = min(lowest[parent], lowest[node])
+
     for root in roots:
-        if root in low:
-            continue
-        low[root] = 0
-        stack.append(root)
-        path = [(root, 0, iter(successors(root)))]
+        if root not in lowest:
+            enter(root)
         while path:
-            node, depth, rest = path[-1]
-            for successor in rest:
-                if successor not in low:
-                    low[successor] = len(stack)
-                    path.append((successor, len(stack), iter(successors(successor))))
-                    stack.append(successor)
+            node, _, untried = path[-1]
+            for successor in untried:
+                if successor not in lowest:
+                    enter(successor)
                     break
-                low[node] = min(low[node], low[successor])
+                lowest[node] = min(lowest[node], lowest[successor])
             else:
-                path.pop()
-                if low[node] == depth:
-                    found.append(stack[depth:])
-                    del stack[depth:]
-                    low.update(dict.fromkeys(found[-1], float("inf")))
-                elif path:
-                    low[path[-1][0]] = min(low[path[-1][0]], low[node])
+                leave()
     return found
+
+
+def is_cycle(component: list[Node], successors: Callable[[Node], Iterable[Node]]) -> bool:
+    """Whether a path can return to where it began, within a strongly connected component."""
+    return len(component) > 1 or component[0] in successors(component[0])

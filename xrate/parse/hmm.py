@@ -1,271 +1,333 @@
 """Forward-Backward and Viterbi, for grammars that emit on one side and never split.
 
+The forward pass runs from the empty span to the whole alignment. For a grammar that emits on the left, the spans are
+suffixes, so that is from right to left.
+
 Each value is a mantissa with its own exponent, in steps of 2^256. So no state can underflow beside another,
 however long the alignment, and the inner loop needs neither log nor exp.
 
-A node is a state at a cell. The chart has them all, unless `live` lists the few that a parse can use; it then holds
-the two arrays of a `Live`, and a table of the edge between each two states.
+A node is a state at a cell. The chart has them all, unless `listed` gives the few that a parse can use. Whether it is
+None is known when a kernel is compiled, so the tests for it cost nothing.
 """
 
 import math
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from xrate.parse.chart import Chart
+from xrate.parse.chart import NO_ROOM, NODE_CELL, NODE_PARENT, NODE_STATE, OFFSET, ROW, Chart, Expectations, Lookup
 from xrate.parse.liveness import Live
-from xrate.parse.machine import END, FIRST_EDGE, LAST_EDGE, LEAST, MOST
+from xrate.parse.machine import END, FIRST_EDGE, LAST_EDGE, LEAST, MOST, Machine
+from xrate.parse.spans import Spans
 from xrate.runtime.jit import kernel, step
 from xrate.runtime.simd import fetch
 
-_STEP, _LOW, _HIGH = 2.0**256, 2.0**-128, 2.0**128
-_LOG_STEP = math.log(_STEP)
-_SHRINK = np.array([1.0, _STEP**-1, _STEP**-2, _STEP**-3, 0.0])
-_ZERO = -(2**30)  # the exponent of a zero
+_BASE = 2.0**256
+_LOG_BASE = math.log(_BASE)
+_LEAST_MANTISSA = 2.0**-128
+_GREATEST_MANTISSA = 2.0**128
+_NEGATIVE_POWERS = np.array([1.0, _BASE**-1, _BASE**-2, _BASE**-3, 0.0])
+_EXPONENT_OF_ZERO = -(2**30)
 _NEGLIGIBLE = 1e-40
+_NO_EDGE = -1
 
 Array = np.ndarray
 
 
+class _Transitions(NamedTuple):
+    states: Array  # as `Machine.table`
+    advances: Array  # [state] how many cells its emission takes up
+    targets: Array  # [edge]
+    weights: Array  # [edge]
+
+
+class _Scaled(NamedTuple):
+    """The numbers `mantissas * _BASE**exponents`."""
+
+    mantissas: Array
+    exponents: Array
+
+
+class _Listed(NamedTuple):
+    """The two arrays of a `Live`, and the edges between its states."""
+
+    first: Array
+    states: Array
+    edges: Array  # [from, to] or _NO_EDGE
+
+
 @step
-def _shrink(steps: int) -> float:
-    return fetch(_SHRINK, min(steps, 4))
+def _negative_power(exponent: int) -> float:
+    """_BASE to the power of minus `exponent`."""
+    return fetch(_NEGATIVE_POWERS, min(exponent, 4))
 
 
 @step
 def _normalise(mantissa: float, exponent: int) -> tuple[float, int]:
-    if _LOW <= mantissa <= _HIGH:
+    if _LEAST_MANTISSA <= mantissa <= _GREATEST_MANTISSA:
         return mantissa, exponent
     if not mantissa > 0:
-        return 0.0, _ZERO
-    while mantissa < _LOW:
-        mantissa, exponent = mantissa * _STEP, exponent - 1
-    if mantissa > _HIGH:
-        mantissa, exponent = mantissa / _STEP, exponent + 1
+        return 0.0, _EXPONENT_OF_ZERO
+    while mantissa < _LEAST_MANTISSA:
+        mantissa *= _BASE
+        exponent -= 1
+    if mantissa > _GREATEST_MANTISSA:
+        mantissa /= _BASE
+        exponent += 1
     return mantissa, exponent
 
 
 @step
-def _nodes_of(states: Array, live: Any, cell: int) -> tuple[int, int]:
-    if live is None:
-        return cell * len(states), (cell + 1) * len(states)
-    return int(fetch(live[0], cell)), int(fetch(live[0], cell + 1))
+def _nodes_of(hmm: _Transitions, listed: _Listed | None, cell: int) -> tuple[int, int]:
+    """The range of a cell's nodes."""
+    if listed is None:
+        return cell * len(hmm.states), (cell + 1) * len(hmm.states)
+    return fetch(listed.first, cell), fetch(listed.first, cell + 1)
 
 
 @step
-def _state_of(live: Any, node: int, first_of_cell: int) -> int:
-    if live is None:
+def _state_of(listed: _Listed | None, node: int, first_of_cell: int) -> int:
+    if listed is None:
         return node - first_of_cell
-    return int(fetch(live[1], node))
+    return fetch(listed.states, node)
 
 
 @step
-def _ways(states: Array, live: Any, state: int, rest: int) -> tuple[int, int]:
-    """The range of a state's ways on to the cell `rest`: its edges, or the nodes that are listed there."""
-    if live is None:
-        return fetch(states, (state, FIRST_EDGE)), fetch(states, (state, LAST_EDGE))
-    return _nodes_of(states, live, rest)
+def _candidates(hmm: _Transitions, listed: _Listed | None, state: int, rest: int) -> tuple[int, int]:
+    """The range of a state's possible ways on to the cell `rest`: its edges, or the nodes that are listed there."""
+    if listed is None:
+        return fetch(hmm.states, (state, FIRST_EDGE)), fetch(hmm.states, (state, LAST_EDGE))
+    return _nodes_of(hmm, listed, rest)
 
 
 @step
-def _way(states: Array, targets: Array, live: Any, state: int, rest: int, way: int) -> tuple[int, int]:
-    """An edge, or -1 if there is none, and the node that it leads to."""
-    if live is None:
-        return way, rest * len(states) + fetch(targets, way)
-    return int(fetch(live[2], (state, fetch(live[1], way)))), way
+def _edge_and_node(hmm: _Transitions, listed: _Listed | None, state: int, rest: int, candidate: int) -> tuple[int, int]:
+    """The edge that a candidate takes, and the node that it leads to. Only a listed node can have _NO_EDGE."""
+    if listed is None:
+        return candidate, rest * len(hmm.states) + fetch(hmm.targets, candidate)
+    return fetch(listed.edges, (state, fetch(listed.states, candidate))), candidate
 
 
 @step
-def _follow(
-    states: Array,
-    targets: Array,
-    weights: Array,
-    live: Any,
-    mantissas: Array,
-    exponents: Array,
-    state: int,
-    rest: int,
-    add: bool,
+def _over_edges(
+    hmm: _Transitions, listed: _Listed | None, forward: _Scaled, state: int, rest: int, is_summed: bool
 ) -> tuple[float, int, int]:
-    """The sum or the largest of a state's ways to derive the cell `rest`, and the node of the largest."""
-    found, top, best = 0.0, _ZERO, -1
-    low, high = _ways(states, live, state, rest)
-    for way in range(low, high):
-        edge, node = _way(states, targets, live, state, rest, way)
-        if live is not None and edge < 0:
+    """The sum or the largest, over a state's edges, of weight[edge] * forward[its target, rest].
+
+    Returns a mantissa, its exponent and, if it is the largest, the node that gave it.
+    """
+    mantissa = 0.0
+    exponent = _EXPONENT_OF_ZERO
+    best_node = -1
+    first, last = _candidates(hmm, listed, state, rest)
+    for candidate in range(first, last):
+        edge, node = _edge_and_node(hmm, listed, state, rest, candidate)
+        if listed is not None and edge == _NO_EDGE:
             continue
-        exponent = int(fetch(exponents, node))
-        term = fetch(weights, edge) * fetch(mantissas, node)
-        if exponent != top:
-            if exponent > top:
-                found, top = found * _shrink(exponent - top), exponent
+        term = fetch(hmm.weights, edge) * fetch(forward.mantissas, node)
+        term_exponent = fetch(forward.exponents, node)
+        if term_exponent != exponent:
+            if term_exponent > exponent:
+                mantissa *= _negative_power(term_exponent - exponent)
+                exponent = term_exponent
             else:
-                term *= _shrink(top - exponent)
-        if add:
-            found += term
+                term *= _negative_power(exponent - term_exponent)
+        if is_summed:
+            mantissa += term
         else:
-            found, best = max(found, term), node if term > found else best
-    return found, top, best
+            best_node = node if term > mantissa else best_node
+            mantissa = max(mantissa, term)
+    return mantissa, exponent, best_node
+
+
+@step
+def _table_entry(lookup: Lookup, factor: int, cell: int) -> int:
+    row = fetch(lookup.factors, (factor, ROW))
+    return fetch(lookup.factors, (factor, OFFSET)) + fetch(lookup.rows, (row, cell))
 
 
 @kernel
-def _fill(
-    states: Array,
-    steps: Array,
-    targets: Array,
-    weights: Array,
-    live: Any,
-    mantissas: Array,
-    exponents: Array,
-    first: Array,
-    factors: Array,
-    index: Array,
+def _forward(
+    hmm: _Transitions,
+    listed: _Listed | None,
+    forward: _Scaled,
+    lookup: Lookup,
+    table: _Scaled,
     lengths: Array,
-    summed: Array,
-    score_mantissas: Array,
-    score_exponents: Array,
+    is_summed: Array,
 ) -> None:
+    """Forward, or Viterbi for the states that are not summed. Where a cell's length is within the state's bounds:
+
+    forward[END, cell] = 1
+    forward[state, cell] = score[state, cell] * the sum or the largest, over the state's edges, of
+                           weight[edge] * forward[its target, cell - advance[state]]
+    """
     for cell in range(len(lengths)):
-        low, high = _nodes_of(states, live, cell)
         length = fetch(lengths, cell)
-        for node in range(low, high):
-            state, value, exponent = _state_of(live, node, low), 0.0, _ZERO
-            if fetch(states, (state, LEAST)) <= length <= fetch(states, (state, MOST)):
-                value, exponent = 1.0, 0
-                for k in range(fetch(first, state), fetch(first, state + 1)):
-                    entry = fetch(factors, (k, 1)) + fetch(index, (fetch(factors, (k, 0)), cell))
-                    value, exponent = _normalise(
-                        value * fetch(score_mantissas, entry), exponent + fetch(score_exponents, entry)
-                    )
-            if value > 0 and state != END:
-                rest, add = cell - fetch(steps, state), fetch(summed, state)
-                onward, top, _ = _follow(states, targets, weights, live, mantissas, exponents, state, rest, add)
-                value, exponent = _normalise(value * onward, exponent + top)
-            mantissas[np.uint64(node)], exponents[np.uint64(node)] = value, exponent
+        first, last = _nodes_of(hmm, listed, cell)
+        for node in range(first, last):
+            state = _state_of(listed, node, first)
+            mantissa = 0.0
+            exponent = _EXPONENT_OF_ZERO
+            if fetch(hmm.states, (state, LEAST)) <= length <= fetch(hmm.states, (state, MOST)):
+                mantissa = 1.0
+                exponent = 0
+                for factor in range(fetch(lookup.first, state), fetch(lookup.first, state + 1)):
+                    entry = _table_entry(lookup, factor, cell)
+                    mantissa *= fetch(table.mantissas, entry)
+                    mantissa, exponent = _normalise(mantissa, exponent + fetch(table.exponents, entry))
+            if mantissa > 0 and state != END:
+                rest = cell - fetch(hmm.advances, state)
+                onward, onward_exponent, _ = _over_edges(hmm, listed, forward, state, rest, fetch(is_summed, state))
+                mantissa, exponent = _normalise(mantissa * onward, exponent + onward_exponent)
+            forward.mantissas[np.uint64(node)] = mantissa
+            forward.exponents[np.uint64(node)] = exponent
 
 
 @kernel
-def _spread(
-    states: Array,
-    steps: Array,
-    targets: Array,
-    weights: Array,
-    live: Any,
-    mantissas: Array,
-    exponents: Array,
-    first: Array,
-    factors: Array,
-    index: Array,
-    posteriors: Array,
-    edge_counts: Array,
-    table_counts: Array,
+def _backward(
+    hmm: _Transitions, listed: _Listed | None, forward: _Scaled, lookup: Lookup, expected: Expectations
 ) -> None:
-    """Share each node's posterior among its edges, from the whole alignment down."""
-    for cell in range(index.shape[1] - 1, -1, -1):
-        low, high = _nodes_of(states, live, cell)
-        for node in range(high - 1, low - 1, -1):
-            state, posterior = _state_of(live, node, low), fetch(posteriors, node)
+    """The backward pass, on posteriors so that it needs no scaling. From the whole alignment down:
+
+    term[edge] = weight[edge] * forward[its target, cell - advance[state]]
+    uses[edge] = posterior[state, cell] * term[edge] / the sum of the state's terms
+    posterior[its target, cell - advance[state]] += uses[edge]
+    """
+    for cell in range(lookup.rows.shape[1] - 1, -1, -1):
+        first, last = _nodes_of(hmm, listed, cell)
+        for node in range(last - 1, first - 1, -1):
+            state = _state_of(listed, node, first)
+            posterior = fetch(expected.posteriors, node)
             if posterior < _NEGLIGIBLE or state == END:
                 continue
-            for k in range(fetch(first, state), fetch(first, state + 1) if len(table_counts) else 0):
-                table_counts[np.uint64(fetch(factors, (k, 1)) + fetch(index, (fetch(factors, (k, 0)), cell)))] += (
-                    posterior
-                )
-            rest = cell - fetch(steps, state)
-            onward, top, _ = _follow(states, targets, weights, live, mantissas, exponents, state, rest, True)
-            share, ways = posterior / onward, _ways(states, live, state, rest)
-            for way in range(ways[0], ways[1]):
-                edge, later = _way(states, targets, live, state, rest, way)
-                if live is not None and edge < 0:
+            if len(expected.table_counts):
+                for factor in range(fetch(lookup.first, state), fetch(lookup.first, state + 1)):
+                    expected.table_counts[np.uint64(_table_entry(lookup, factor, cell))] += posterior
+            rest = cell - fetch(hmm.advances, state)
+            onward, onward_exponent, _ = _over_edges(hmm, listed, forward, state, rest, True)
+            share = posterior / onward
+            first_candidate, last_candidate = _candidates(hmm, listed, state, rest)
+            for candidate in range(first_candidate, last_candidate):
+                edge, target = _edge_and_node(hmm, listed, state, rest, candidate)
+                if listed is not None and edge == _NO_EDGE:
                     continue
-                flow = fetch(weights, edge) * fetch(mantissas, later) * _shrink(top - fetch(exponents, later)) * share
-                posteriors[np.uint64(later)] += flow
-                edge_counts[np.uint64(edge)] += flow
+                term = fetch(hmm.weights, edge) * fetch(forward.mantissas, target)
+                uses = term * _negative_power(onward_exponent - fetch(forward.exponents, target)) * share
+                expected.posteriors[np.uint64(target)] += uses
+                expected.edge_counts[np.uint64(edge)] += uses
 
 
 @kernel
-def _trace(
-    states: Array,
-    steps: Array,
-    targets: Array,
-    weights: Array,
-    live: Any,
-    mantissas: Array,
-    exponents: Array,
-    start: int,
-    wholes: Array,
-    nodes: Array,
+def _trace_back(
+    hmm: _Transitions, listed: _Listed | None, forward: _Scaled, start: int, record_cells: Array, nodes: Array
 ) -> int:
+    """From the start state of each record, follow the edge with the largest term until the end state."""
     count = 0
-    for record in range(len(wholes)):
-        state, cell, parent = start, wholes[record], -1
+    for record in range(len(record_cells)):
+        state = start
+        cell = record_cells[record]
+        parent = -1
         while state != END:
             if count == len(nodes):
-                return -1
-            nodes[count, 0], nodes[count, 1], nodes[count, 2] = state, cell, parent
-            parent, count, cell = count, count + 1, cell - steps[state]
-            best = _follow(states, targets, weights, live, mantissas, exponents, state, cell, False)[2]
-            state = _state_of(live, best, _nodes_of(states, live, cell)[0])
+                return NO_ROOM
+            nodes[count, NODE_STATE] = state
+            nodes[count, NODE_CELL] = cell
+            nodes[count, NODE_PARENT] = parent
+            parent = count
+            count += 1
+            cell -= hmm.advances[state]
+            _, _, best_node = _over_edges(hmm, listed, forward, state, cell, False)
+            first_of_cell, _ = _nodes_of(hmm, listed, cell)
+            state = _state_of(listed, best_node, first_of_cell)
     return count
 
 
 @kernel
-def _find(first: Array, listed: Array, states: Array, cells: Array, nodes: Array) -> None:
+def _find_nodes(live: Live, states: Array, cells: Array, nodes: Array) -> None:
+    """nodes[k] = the node of states[k] at cells[k], if it is listed."""
     for k in range(len(cells)):
-        for node in range(first[cells[k]], first[cells[k] + 1]):
-            if listed[node] == states[k]:
+        for node in range(live.first[cells[k]], live.first[cells[k] + 1]):
+            if live.states[node] == states[k]:
                 nodes[k] = node
+
+
+def _from_logs(logs: Array) -> _Scaled:
+    exponents = np.rint(np.where(logs > -np.inf, logs, 0.0) / _LOG_BASE)
+    return _Scaled(np.exp(logs - exponents * _LOG_BASE), exponents.astype(np.int32))
 
 
 class HmmChart(Chart):
     """The arrays of nodes end with a spare zero, which stands for all that are not listed."""
 
-    def __init__(self, *arguments: Any, live: Live | None = None) -> None:
+    def __init__(
+        self,
+        machine: Machine,
+        spans: Spans,
+        lookup: Lookup,
+        table: Array,
+        edge_weights: Array,
+        best: bool,
+        live: Live | None = None,
+    ) -> None:
         self._live = live
-        super().__init__(*arguments)
+        super().__init__(machine, spans, lookup, table, edge_weights, best)
 
-    def _nodes(self, states: np.ndarray | int, cells: np.ndarray) -> np.ndarray:
-        if not self._live:
+    def _nodes(self, states: Array | int, cells: Array) -> Array:
+        if self._live is None:
             return cells.astype(np.int64, copy=False) * len(self.machine.states) + states
         nodes = np.full(len(cells), -1)
-        _find(*self._live, np.full(len(cells), states, np.int64), cells.astype(np.int64), nodes)
+        _find_nodes(self._live, np.full(len(cells), states, np.int64), cells.astype(np.int64), nodes)
         return nodes
 
-    def _fill(self, edge_weights: np.ndarray) -> None:
-        machine, spans, live = self.machine, self.spans, None
-        size = len(self._live.states) if self._live else spans.count * len(machine.states)
+    def _transitions(self, edge_weights: Array) -> _Transitions:
+        machine = self.machine
+        states = machine.table.copy()
+        if machine.starts_once:  # then it is needed only at whole records
+            states[machine.start, LEAST] = max(states[machine.start, LEAST], self.spans.sizes.min())
         # An edge of weight zero must not set the exponent that its siblings are scaled to.
         targets = np.where(edge_weights > 0, machine.targets, END)
-        if self._live:
-            between, edges = np.full((len(machine.states),) * 2, -1, np.int32), np.flatnonzero(edge_weights > 0)
-            between[machine.sources[edges], targets[edges]] = edges
-            live = *self._live, between
-        self._values = np.empty(size + 1), np.empty(size + 1, np.int32)
-        self._values[0][-1], self._values[1][-1] = 0.0, _ZERO
-        table = machine.table.copy()
-        if machine.starts_once:
-            table[machine.start, LEAST] = max(table[machine.start, LEAST], spans.sizes.min())
-        self._chart = table, machine.widths // spans.stride, targets, edge_weights, live, *self._values
-        steps = np.rint(np.where(self.table > -np.inf, self.table, 0.0) / _LOG_STEP)
-        scores = np.exp(self.table - steps * _LOG_STEP), steps.astype(np.int32)
-        _fill(*self._chart, *self.lookup, spans.lengths, self.summed, *scores)
-        self.log_weights = self.log_values(machine.start, spans.wholes)
+        return _Transitions(states, machine.widths // self.spans.stride, targets, edge_weights)
 
-    def _spread(self) -> None:
-        self._posteriors = np.zeros_like(self._values[0])
+    def _listing(self, edge_weights: Array) -> _Listed | None:
+        if self._live is None:
+            return None
+        machine = self.machine
+        usable = np.flatnonzero(edge_weights > 0)
+        edges = np.full((len(machine.states), len(machine.states)), _NO_EDGE, np.int32)
+        edges[machine.sources[usable], machine.targets[usable]] = usable
+        return _Listed(self._live.first, self._live.states, edges)
+
+    def _run_inside(self, edge_weights: Array) -> Array:
+        spans = self.spans
+        size = spans.count * len(self.machine.states) if self._live is None else len(self._live.states)
+        self._hmm = self._transitions(edge_weights)
+        self._listed = self._listing(edge_weights)
+        self._values = _Scaled(np.empty(size + 1), np.empty(size + 1, np.int32))
+        self._values.mantissas[-1] = 0.0
+        self._values.exponents[-1] = _EXPONENT_OF_ZERO
+        table = _from_logs(self.table)
+        _forward(self._hmm, self._listed, self._values, self.lookup, table, spans.lengths, self.is_summed)
+        return self.log_values(self.machine.start, spans.wholes)
+
+    def _run_outside(self) -> None:
+        self._posteriors = np.zeros_like(self._values.mantissas)
         self._posteriors[self._nodes(self.machine.start, self.spans.wholes[self.possible])] = 1.0
-        _spread(*self._chart, *self.lookup, self._posteriors, self.edge_counts, self.table_counts)
+        expected = Expectations(self._posteriors, self.edge_counts, self.table_counts)
+        _backward(self._hmm, self._listed, self._values, self.lookup, expected)
 
-    def _trace(self, nodes: np.ndarray) -> int:
-        return _trace(*self._chart, self.machine.start, self.spans.wholes[self.possible], nodes)
+    def _trace_back(self, nodes: Array) -> int:
+        record_cells = self.spans.wholes[self.possible]
+        return _trace_back(self._hmm, self._listed, self._values, self.machine.start, record_cells, nodes)
 
-    def log_values(self, states: np.ndarray | int, cells: np.ndarray) -> np.ndarray:
+    def log_values(self, states: Array | int, cells: Array) -> Array:
         nodes = self._nodes(states, cells)
         with np.errstate(divide="ignore"):
-            return np.log(self._values[0][nodes]) + self._values[1][nodes] * _LOG_STEP
+            return np.log(self._values.mantissas[nodes]) + self._values.exponents[nodes] * _LOG_BASE
 
-    def posteriors(self, state: int) -> np.ndarray:
-        lower, upper = self.spans.lower[state], self.spans.upper[state]
-        if self._live:
-            return self._posteriors[self._nodes(state, np.arange(lower, upper))]
-        return self._posteriors[:-1].reshape(self.spans.count, -1)[lower:upper, state]
+    def posteriors(self, state: int) -> Array:
+        lower = self.spans.lower[state]
+        upper = self.spans.upper[state]
+        if self._live is None:
+            return self._posteriors[:-1].reshape(self.spans.count, -1)[lower:upper, state]
+        return self._posteriors[self._nodes(state, np.arange(lower, upper))]

@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xrate.parse.chart import Lookup
+from xrate.parse.chart import NO_ROOM, Lookup
 from xrate.parse.machine import FIRST_EDGE, LAST_EDGE, LEAST, LEFT, MOST, RIGHT, Machine
 from xrate.parse.spans import Spans
 from xrate.runtime.jit import kernel
 from xrate.runtime.simd import fetch, highest_bit
 
-_FEWEST_STATES, _MOST_STATES = 8, 2048
+_FEWEST_STATES = 8
+_MOST_STATES = 2048
 
 Array = np.ndarray
 
@@ -23,8 +24,26 @@ class Live(NamedTuple):
     states: Array
 
 
+class _Moves(NamedTuple):
+    """Here and below, a set of states is a row of 64-bit words."""
+
+    states: Array  # as `Machine.table`
+    advances: Array  # [state] how many cells its emission takes up
+    successors: Array  # [state, word]
+
+
+class _Constraints(NamedTuple):
+    """At a cell, each row of a `Lookup` permits the states `permitted[homes[row] + rows[row, cell]]`."""
+
+    lengths: Array  # [cell]
+    rows: Array
+    homes: Array
+    permitted: Array
+
+
 @kernel
 def _mark_reachable(states: Array, targets: Array, allowed: Array, reached: Array) -> None:
+    """reached[target, cell - width[state]] |= reached[state, cell] and allowed[state, cell], for each edge."""
     for cell in range(allowed.shape[1] - 1, -1, -1):
         for state in range(len(states) - 1, 0, -1):
             if reached[state, cell] and allowed[state, cell]:
@@ -42,63 +61,73 @@ def reachable(machine: Machine, allowed: Array) -> Array:
 
 
 @kernel
-def _list_live(
-    states: Array,
-    steps: Array,
-    lengths: Array,
-    successors: Array,
-    permitted: Array,
-    homes: Array,
-    index: Array,
-    reached: Array,
-    first: Array,
-    listed: Array,
-) -> int:
-    """Sets of states are rows of bits. `listed` fills from its end; return where it begins, or -1 if it is full."""
-    free = len(listed)
-    for cell in range(len(lengths) - 1, -1, -1):
-        first[cell + 1], length = free, fetch(lengths, cell)
-        for word in range(reached.shape[1] - 1, -1, -1):
-            open_states = ~np.uint64(0)
-            for row in range(len(homes)):
-                open_states &= fetch(permitted, (fetch(homes, row) + fetch(index, (row, cell)), word))
-            while fetch(reached, (cell, word)) & open_states != 0:
-                bit = highest_bit(fetch(reached, (cell, word)) & open_states)
-                open_states ^= np.uint64(1) << np.uint64(bit)
+def _list_live(moves: _Moves, constraints: _Constraints, reached: Array, live: Live) -> int:
+    """From the last cell and the last state down, a state is live if it is reached and permitted, and then
+
+    reached[cell - advance[state]] |= successors[state]
+
+    `live.states` fills from its end. Return where it begins, or NO_ROOM.
+    """
+    words = reached.shape[1]
+    free = len(live.states)
+    for cell in range(len(constraints.lengths) - 1, -1, -1):
+        live.first[cell + 1] = free
+        length = fetch(constraints.lengths, cell)
+        for word in range(words - 1, -1, -1):
+            untried = ~np.uint64(0)
+            for row in range(len(constraints.homes)):
+                entry = fetch(constraints.homes, row) + fetch(constraints.rows, (row, cell))
+                untried &= fetch(constraints.permitted, (entry, word))
+            # A null state adds to its own cell, so that is read afresh each time.
+            while fetch(reached, (cell, word)) & untried != 0:
+                bit = highest_bit(fetch(reached, (cell, word)) & untried)
+                untried ^= np.uint64(1) << np.uint64(bit)
                 state = 64 * word + bit
-                if fetch(states, (state, LEAST)) <= length <= fetch(states, (state, MOST)):
-                    if not free:
-                        return -1
+                if fetch(moves.states, (state, LEAST)) <= length <= fetch(moves.states, (state, MOST)):
+                    if free == 0:
+                        return NO_ROOM
                     free -= 1
-                    listed[free] = state
-                    for other in range(reached.shape[1]):
-                        reached[np.uint64(cell - fetch(steps, state)), other] |= fetch(successors, (state, other))
-    first[0] = free
+                    live.states[free] = state
+                    rest = np.uint64(cell - fetch(moves.advances, state))
+                    for other_word in range(words):
+                        reached[rest, other_word] |= fetch(moves.successors, (state, other_word))
+    live.first[0] = free
     return free
 
 
-def _as_bits(flags: Array) -> Array:
+def _as_words(flags: Array) -> Array:
     return np.packbits(flags, axis=1, bitorder="little").view("<u8")
+
+
+def _constraints(spans: Spans, lookup: Lookup, fixed: Array, words: int) -> _Constraints:
+    entry_counts = lookup.rows.max(axis=1).astype(np.int64) + 1
+    homes = np.cumsum(entry_counts) - entry_counts
+    permitted = np.ones((entry_counts.sum(), 64 * words), bool)
+    owners = np.repeat(np.arange(len(lookup.first) - 1), np.diff(lookup.first))
+    for state, (row, offset) in zip(owners.tolist(), lookup.factors.tolist(), strict=True):
+        home = homes[row]
+        count = entry_counts[row]
+        permitted[home : home + count, state] &= fixed[offset : offset + count] > -np.inf
+    return _Constraints(spans.lengths, lookup.rows, homes, _as_words(permitted))
 
 
 def live_nodes(machine: Machine, spans: Spans, lookup: Lookup, fixed: Array) -> Live | None:
     """None unless the zeros among the log weights `fixed` leave so few states that listing them pays."""
-    count = len(machine.states)
-    if not _FEWEST_STATES <= count <= _MOST_STATES:
+    state_count = len(machine.states)
+    if not _FEWEST_STATES <= state_count <= _MOST_STATES:
         return None
-    bits, homes = -(-count // 64) * 64, np.cumsum([0, *(lookup.rows.max(axis=1) + 1)])
-    successors, permitted = np.zeros((count, bits), bool), np.ones((homes[-1], bits), bool)
+    words = -(-state_count // 64)
+    successors = np.zeros((state_count, 64 * words), bool)
     successors[machine.sources, machine.targets] = True
-    owners = np.repeat(np.arange(count), np.diff(lookup.first))
-    for state, (row, offset) in zip(owners.tolist(), lookup.factors.tolist(), strict=True):
-        permitted[homes[row] : homes[row + 1], state] &= fixed[offset : offset + homes[row + 1] - homes[row]] > -np.inf
-    reached = np.zeros((spans.count, bits // 64), np.uint64)
-    reached[spans.wholes, machine.start // 64] = 1 << machine.start % 64
+    moves = _Moves(machine.table, machine.widths // spans.stride, _as_words(successors))
+    reached = np.zeros((spans.count, words), np.uint64)
+    start_word, start_bit = divmod(machine.start, 64)
+    reached[spans.wholes, start_word] = 1 << start_bit
+
     # A listed node looks at all those of the next cell, where an unlisted one looks only along its edges.
-    room = spans.count * math.isqrt(count + len(machine.targets))
-    first, listed = np.empty(spans.count + 1, np.int32), np.empty(min(room, 2**31 - 1), np.uint16)
-    begin = _list_live(
-        *(machine.table, machine.widths // spans.stride, spans.lengths, _as_bits(successors), _as_bits(permitted)),
-        *(homes[:-1], lookup.rows, reached, first, listed),
-    )
-    return None if begin < 0 else Live(first - np.int32(begin), listed[begin:].copy())
+    room = spans.count * math.isqrt(state_count + len(machine.targets))
+    live = Live(np.empty(spans.count + 1, np.int32), np.empty(min(room, 2**31 - 1), np.uint16))
+    begin = _list_live(moves, _constraints(spans, lookup, fixed, words), reached, live)
+    if begin == NO_ROOM:
+        return None
+    return Live(live.first - np.int32(begin), live.states[begin:].copy())

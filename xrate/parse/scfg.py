@@ -5,10 +5,22 @@ overflow or underflow, so deep alignments need neither scaling nor a second atte
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from xrate.parse.chart import Chart, Parse
+from xrate.parse.chart import (
+    NO_ROOM,
+    NODE_CELL,
+    NODE_PARENT,
+    NODE_STATE,
+    OFFSET,
+    ROW,
+    Chart,
+    Expectations,
+    Lookup,
+    Parse,
+)
 from xrate.parse.machine import END, FIRST_EDGE, FIRST_HALF, LAST_EDGE, LEAST, LEFT, MOST, RIGHT, SECOND_HALF
 from xrate.parse.spans import ANY_PLACE
 from xrate.runtime.jit import kernel, step
@@ -28,222 +40,282 @@ from xrate.runtime.simd import (
     where_above,
 )
 
-_NEGLIGIBLE = 1e-15
-_LOG_NEGLIGIBLE = -36.0
+_NEGLIGIBLE_POSTERIOR = 1e-15
+_LOG_NEGLIGIBLE_POSTERIOR = math.log(_NEGLIGIBLE_POSTERIOR)
+_LOG_NEGLIGIBLE_TERM = -36.0  # beside the largest, it would be lost in rounding
 _LANE_NUMBERS = np.arange(WIDTH, dtype=float)
+_OUTSIDE_BAND = -1
+_NO_EDGE = -1
+
+# The columns of a list of terms. A term is the sum of the chart's values at two places, and an edge's log weight.
+# A rule's second place is 0, where the end state keeps its zeros. A bifurcation has _NO_EDGE, and a split: the length
+# of its first half.
+_PLACE, _SECOND_PLACE, _EDGE, _SPLIT = range(4)
+# The columns of a traceback's stack.
+_STATE, _START, _LENGTH, _PARENT = range(4)
 
 Array = np.ndarray
 
 
+class _Rules(NamedTuple):
+    states: Array  # as `Machine.table`
+    targets: Array  # [edge]
+    log_weights: Array  # [edge + 1] so that _NO_EDGE has a place, where it weighs nothing
+
+
+class _Cells(NamedTuple):
+    """A state's value at a cell is at the place `homes[state] + cell` of the chart."""
+
+    homes: Array
+    first_cell: Array  # [length] as in `Spans`
+    band: int
+    columns: int
+
+
 @step
-def _cell(first_cell: Array, band: int, start: int, length: int) -> int:
-    """A span's cell, or -1 if it is outside the band."""
-    if band == ANY_PLACE:
+def _cell(cells: _Cells, start: int, length: int) -> int:
+    """A span's cell, or _OUTSIDE_BAND."""
+    if cells.band == ANY_PLACE:
         return length
-    if length <= band or start == 0:
-        return fetch(first_cell, length) + start
-    return fetch(first_cell, length) + 1 if start + length == len(first_cell) - 2 else -1
+    if length <= cells.band or start == 0:
+        return fetch(cells.first_cell, length) + start
+    if start + length == cells.columns:
+        return fetch(cells.first_cell, length) + 1
+    return _OUTSIDE_BAND
 
 
 @step
-def _run(first_cell: Array, band: int, length: int, suffix: int) -> tuple[int, int]:
-    """The first start and the number of the adjacent spans of a length. Outside the band, the suffix is apart."""
-    spare = len(first_cell) - 2 - length
-    if length <= band:
-        return 0, 0 if suffix else spare + 1
-    return (spare, 0 if band == ANY_PLACE else min(spare, 1)) if suffix else (0, 1)
+def _run(cells: _Cells, number: int) -> tuple[int, int, int]:
+    """A run of adjacent spans of one length: that length, the first start, and how many spans there are.
 
-
-@step
-def _list_terms(
-    states: Array,
-    targets: Array,
-    homes: Array,
-    first_cell: Array,
-    band: int,
-    state: int,
-    start: int,
-    length: int,
-    terms: Array,
-) -> int:
-    """The recurrence. Each term is two places in the chart, whose values add; an edge; and a split point.
-
-    A rule's second place is 0, where the end state keeps its zeros. A split's edge is -1, whose log weight is zero.
+    Each length has two runs. Within the band the first has all the spans. Beyond it, the first has the prefix and the
+    second the suffix.
     """
-    count, one, other = 0, states[state, FIRST_HALF], states[state, SECOND_HALF]
+    length = number // 2
+    last_start = cells.columns - length
+    if number % 2 == 0:
+        count = last_start + 1 if length <= cells.band else 1
+        return length, 0, count
+    has_own_suffix = length > cells.band and cells.band != ANY_PLACE and last_start > 0
+    count = 1 if has_own_suffix else 0
+    return length, last_start, count
+
+
+@step
+def _list_terms(rules: _Rules, cells: _Cells, state: int, start: int, length: int, terms: Array) -> int:
+    """Fill `terms` with the ways in which a state can derive a span, and return their number."""
+    states = rules.states
+    count = 0
+    one = states[state, FIRST_HALF]
+    other = states[state, SECOND_HALF]
     if one < 0:
         rest = length - states[state, LEFT] - states[state, RIGHT]
-        cell = _cell(first_cell, band, start + states[state, LEFT], rest)
+        cell = _cell(cells, start + states[state, LEFT], rest)
         for edge in range(states[state, FIRST_EDGE], states[state, LAST_EDGE]):
-            target = targets[edge]
+            target = rules.targets[edge]
             if cell >= 0 and states[target, LEAST] <= rest <= states[target, MOST]:
-                terms[count, 0], terms[count, 1], terms[count, 2] = homes[target] + cell, 0, edge
+                terms[count, _PLACE] = cells.homes[target] + cell
+                terms[count, _SECOND_PLACE] = 0
+                terms[count, _EDGE] = edge
                 count += 1
         return count
+
     split = max(states[one, LEAST], length - states[other, MOST])
-    while split <= min(states[one, MOST], length - states[other, LEAST]):
-        before, after = _cell(first_cell, band, start, split), _cell(first_cell, band, start + split, length - split)
-        if before >= 0 and after >= 0:
-            terms[count, 0], terms[count, 1] = homes[one] + before, homes[other] + after
-            terms[count, 2], terms[count, 3] = -1, split
+    last_split = min(states[one, MOST], length - states[other, LEAST])
+    while split <= last_split:
+        first_half = _cell(cells, start, split)
+        second_half = _cell(cells, start + split, length - split)
+        if first_half < 0:  # and so is every longer one but the whole span
+            split = max(split + 1, length)
+        elif second_half < 0:  # until it is short enough for the band
+            split = max(split + 1, length - cells.band)
+        else:
+            terms[count, _PLACE] = cells.homes[one] + first_half
+            terms[count, _SECOND_PLACE] = cells.homes[other] + second_half
+            terms[count, _EDGE] = _NO_EDGE
+            terms[count, _SPLIT] = split
             count += 1
-        split = max(split + 1, length if before < 0 else length - band if after < 0 else 0)
+            split += 1
     return count
 
 
 @step
-def _term(values: Array, weights: Array, terms: Array, k: int, lane: int) -> Lanes:
-    first, second = load(values, fetch(terms, (k, 0)) + lane), load(values, fetch(terms, (k, 1)) + lane)
-    return first + second + fetch(weights, fetch(terms, (k, 2)) + 1)
+def _term(inside: Array, log_weights: Array, terms: Array, k: int, shift: int) -> Lanes:
+    """Term k, for the spans that start `shift` and more columns after the one that it was listed for."""
+    first = load(inside, fetch(terms, (k, _PLACE)) + shift)
+    second = load(inside, fetch(terms, (k, _SECOND_PLACE)) + shift)
+    return first + second + fetch(log_weights, fetch(terms, (k, _EDGE)) + 1)
 
 
 @step
-def _scores(first: Array, factors: Array, index: Array, table: Array, state: int, cell: int, count: int) -> Lanes:
+def _scores(lookup: Lookup, table: Array, state: int, cell: int, count: int) -> Lanes:
     """A state's own log weight at `count` cells, and -inf in any lanes after those."""
     scores = where_above(float(count), load(_LANE_NUMBERS, 0), 0.0, -np.inf)
-    for k in range(fetch(first, state), fetch(first, state + 1)):
-        scores = scores + gather(table, fetch(factors, (k, 1)), index, (fetch(factors, (k, 0)), cell), count)
+    for factor in range(fetch(lookup.first, state), fetch(lookup.first, state + 1)):
+        row = fetch(lookup.factors, (factor, ROW))
+        offset = fetch(lookup.factors, (factor, OFFSET))
+        scores = scores + gather(table, offset, lookup.rows, (row, cell), count)
         if not any_above(scores, -np.inf):
             break
     return scores
 
 
 @kernel
-def _fill(
-    states: Array,
-    targets: Array,
-    weights: Array,
-    homes: Array,
-    first_cell: Array,
-    band: int,
-    values: Array,
-    terms: Array,
-    summed: Array,
-    first: Array,
-    factors: Array,
-    index: Array,
-    table: Array,
+def _inside(
+    rules: _Rules, cells: _Cells, lookup: Lookup, table: Array, is_summed: Array, inside: Array, terms: Array
 ) -> None:
-    for half_length in range(2 * (len(first_cell) - 1)):
-        length = half_length // 2
-        start, count = _run(first_cell, band, length, half_length % 2)
-        cell = _cell(first_cell, band, start, length)
-        for state in range(1, len(states) if count else 0):
-            if not states[state, LEAST] <= length <= states[state, MOST]:
-                continue
-            listed = _list_terms(states, targets, homes, first_cell, band, state, start, length, terms)
-            for lane in range(0, count, WIDTH):
-                score, top = _scores(first, factors, index, table, state, cell + lane, count - lane), splat(-np.inf)
-                if any_above(score, -np.inf):
-                    for k in range(listed):
-                        top = maximum(_term(values, weights, terms, k, lane), top)
-                    if summed[state] and listed > 1:
-                        ratio = splat(0.0)
-                        for k in range(listed):
-                            below = _term(values, weights, terms, k, lane) - top
-                            if any_above(below, _LOG_NEGLIGIBLE):
-                                ratio = ratio + exp(below)
-                        top = top + log(ratio)
-                store(values, homes[state] + cell + lane, score + top)
+    """Inside, or CYK for the states that are not summed. For the span from i to j, shortest first, and in logs:
 
-
-@kernel
-def _spread(
-    states: Array,
-    targets: Array,
-    weights: Array,
-    homes: Array,
-    first_cell: Array,
-    band: int,
-    values: Array,
-    terms: Array,
-    first: Array,
-    factors: Array,
-    index: Array,
-    table: Array,
-    posteriors: Array,
-    edge_counts: Array,
-    table_counts: Array,
-) -> None:
-    """Share each state's posterior among its terms, from the whole alignment down."""
-    for half_length in range(2 * (len(first_cell) - 1) - 1, -1, -1):
-        length = half_length // 2
-        start, count = _run(first_cell, band, length, half_length % 2)
-        cell = _cell(first_cell, band, start, length)
-        for state in range(len(states) - 1 if count else 0, 0, -1):
-            if not states[state, LEAST] <= length <= states[state, MOST]:
-                continue
-            listed = _list_terms(states, targets, homes, first_cell, band, state, start, length, terms)
-            here, splits = homes[state] + cell, states[state, FIRST_HALF] >= 0
-            for lane in range(0, count, WIDTH):
-                posterior = where_above(float(count - lane), load(_LANE_NUMBERS, 0), load(posteriors, here + lane), 0.0)
-                if not any_above(posterior, _NEGLIGIBLE):
-                    continue
-                score = _scores(first, factors, index, table, state, cell + lane, count - lane)
-                shift = where_above(posterior, _NEGLIGIBLE, score - load(values, here + lane) + log(posterior), -np.inf)
-                for k in range(listed):
-                    log_flow = _term(values, weights, terms, k, lane) + shift
-                    if any_above(log_flow, math.log(_NEGLIGIBLE)):
-                        flow, one, other = exp(log_flow), fetch(terms, (k, 0)) + lane, fetch(terms, (k, 1)) + lane
-                        store(posteriors, one, load(posteriors, one) + flow)
-                        if splits:
-                            store(posteriors, other, load(posteriors, other) + flow)
-                        else:
-                            edge_counts[terms[k, 2]] += total(flow)
-                for k in range(fetch(first, state), fetch(first, state + 1) if len(table_counts) else 0):
-                    row, offset = fetch(factors, (k, 0)), fetch(factors, (k, 1))
-                    for at in range(lane, min(lane + WIDTH, count)):
-                        entry = np.uint64(offset + fetch(index, (row, cell + at)))
-                        table_counts[entry] += fetch(posteriors, here + at)
-
-
-@kernel
-def _trace(
-    states: Array,
-    targets: Array,
-    weights: Array,
-    homes: Array,
-    first_cell: Array,
-    band: int,
-    values: Array,
-    terms: Array,
-    draws: Array,
-    stack: Array,
-    depth: int,
-    nodes: Array,
-) -> int:
-    """`stack` holds (state, start, length, parent), and begins with `depth` whole records.
-
-    With no `draws`, follow the best terms. Otherwise pick each at random, by a uniform draw for each node.
+    inside[state, i, j] = score[state, i, j] * the sum or the largest of its terms, which are
+        for each edge:        weight[edge] * inside[its target, i + emitted on the left, j - emitted on the right]
+        for each split at k:  inside[first half, i, k] * inside[second half, k, j]
     """
+    for run in range(2 * (cells.columns + 1)):
+        length, start, count = _run(cells, run)
+        if count == 0:
+            continue
+        cell = _cell(cells, start, length)
+        for state in range(1, len(rules.states)):
+            if not rules.states[state, LEAST] <= length <= rules.states[state, MOST]:
+                continue
+            term_count = _list_terms(rules, cells, state, start, length, terms)
+            for shift in range(0, count, WIDTH):
+                score = _scores(lookup, table, state, cell + shift, count - shift)
+                combined = splat(-np.inf)
+                if any_above(score, -np.inf):
+                    for k in range(term_count):
+                        combined = maximum(_term(inside, rules.log_weights, terms, k, shift), combined)
+                    if is_summed[state] and term_count > 1:
+                        sum_over_largest = splat(0.0)
+                        for k in range(term_count):
+                            log_ratio = _term(inside, rules.log_weights, terms, k, shift) - combined
+                            if any_above(log_ratio, _LOG_NEGLIGIBLE_TERM):
+                                sum_over_largest = sum_over_largest + exp(log_ratio)
+                        combined = combined + log(sum_over_largest)
+                store(inside, cells.homes[state] + cell + shift, score + combined)
+
+
+@step
+def _count_entries(lookup: Lookup, expected: Expectations, state: int, cell: int, place: int, count: int) -> None:
+    """Add a state's posteriors at `count` cells to the entries of the table that scored it there."""
+    for factor in range(fetch(lookup.first, state), fetch(lookup.first, state + 1)):
+        row = fetch(lookup.factors, (factor, ROW))
+        offset = fetch(lookup.factors, (factor, OFFSET))
+        for lane in range(count):
+            entry = offset + fetch(lookup.rows, (row, cell + lane))
+            expected.table_counts[np.uint64(entry)] += fetch(expected.posteriors, place + lane)
+
+
+@kernel
+def _outside(
+    rules: _Rules, cells: _Cells, lookup: Lookup, table: Array, inside: Array, terms: Array, expected: Expectations
+) -> None:
+    """The outside pass, on posteriors (inside * outside / whole weight) so that it needs no logs. Longest first:
+
+    uses[term] = posterior[state, i, j] * score[state, i, j] * term / inside[state, i, j]
+    posterior[each place that the term reads] += uses[term]
+    """
+    posteriors = expected.posteriors
+    for run in range(2 * (cells.columns + 1) - 1, -1, -1):
+        length, start, count = _run(cells, run)
+        if count == 0:
+            continue
+        cell = _cell(cells, start, length)
+        for state in range(len(rules.states) - 1, 0, -1):
+            if not rules.states[state, LEAST] <= length <= rules.states[state, MOST]:
+                continue
+            term_count = _list_terms(rules, cells, state, start, length, terms)
+            is_bifurcation = rules.states[state, FIRST_HALF] >= 0
+            first_place = cells.homes[state] + cell
+            for shift in range(0, count, WIDTH):
+                place = first_place + shift
+                remaining = count - shift
+                posterior = where_above(float(remaining), load(_LANE_NUMBERS, 0), load(posteriors, place), 0.0)
+                if not any_above(posterior, _NEGLIGIBLE_POSTERIOR):
+                    continue
+                score = _scores(lookup, table, state, cell + shift, remaining)
+                log_share = score - load(inside, place) + log(posterior)
+                log_share = where_above(posterior, _NEGLIGIBLE_POSTERIOR, log_share, -np.inf)
+                for k in range(term_count):
+                    log_uses = _term(inside, rules.log_weights, terms, k, shift) + log_share
+                    if any_above(log_uses, _LOG_NEGLIGIBLE_POSTERIOR):
+                        uses = exp(log_uses)
+                        first = fetch(terms, (k, _PLACE)) + shift
+                        second = fetch(terms, (k, _SECOND_PLACE)) + shift
+                        store(posteriors, first, load(posteriors, first) + uses)
+                        if is_bifurcation:
+                            store(posteriors, second, load(posteriors, second) + uses)
+                        else:
+                            expected.edge_counts[terms[k, _EDGE]] += total(uses)
+                if len(expected.table_counts):
+                    _count_entries(lookup, expected, state, cell + shift, place, min(WIDTH, remaining))
+
+
+@step
+def _one_term(inside: Array, log_weights: Array, terms: Array, k: int) -> float:
+    return inside[terms[k, _PLACE]] + inside[terms[k, _SECOND_PLACE]] + log_weights[terms[k, _EDGE] + 1]
+
+
+@step
+def _push(stack: Array, depth: int, state: int, start: int, length: int, parent: int) -> int:
+    """Return the new depth."""
+    stack[depth, _STATE] = state
+    stack[depth, _START] = start
+    stack[depth, _LENGTH] = length
+    stack[depth, _PARENT] = parent
+    return depth + 1
+
+
+@kernel
+def _trace_back(
+    rules: _Rules, cells: _Cells, inside: Array, terms: Array, draws: Array, stack: Array, depth: int, nodes: Array
+) -> int:
+    """Expand the `depth` spans on the `stack` until only end states are left.
+
+    With no `draws`, follow the largest terms. Otherwise take each with probability term / inside[state, i, j], by one
+    uniform draw for each node.
+    """
+    states = rules.states
     count = 0
     while depth:
         depth -= 1
-        state, start, length, parent = stack[depth, 0], stack[depth, 1], stack[depth, 2], stack[depth, 3]
+        state = stack[depth, _STATE]
+        start = stack[depth, _START]
+        length = stack[depth, _LENGTH]
         if state == END:
             continue
         if count + 2 >= len(nodes):
-            return -1
-        nodes[count, 0], nodes[count, 1], nodes[count, 2] = state, _cell(first_cell, band, start, length), parent
-        top, best, chance = -np.inf, 0, draws[count] if len(draws) else 0.0
-        for k in range(_list_terms(states, targets, homes, first_cell, band, state, start, length, terms)):
-            value = values[terms[k, 0]] + values[terms[k, 1]] + weights[terms[k, 2] + 1]
-            if len(draws):
-                if chance >= 0 and value > -np.inf:
-                    chance, best = chance - math.exp(value - values[homes[state] + nodes[count, 1]]), k
-            elif value > top:
-                top, best = value, k
-        if states[state, FIRST_HALF] < 0:
-            child, skipped = targets[terms[best, 2]], states[state, LEFT]
-            length -= skipped + states[state, RIGHT]
+            return NO_ROOM
+        cell = _cell(cells, start, length)
+        nodes[count, NODE_STATE] = state
+        nodes[count, NODE_CELL] = cell
+        nodes[count, NODE_PARENT] = stack[depth, _PARENT]
+
+        term_count = _list_terms(rules, cells, state, start, length, terms)
+        chosen = 0
+        if len(draws):
+            remaining = draws[count]
+            for k in range(term_count):
+                term = _one_term(inside, rules.log_weights, terms, k)
+                if remaining >= 0 and term > -np.inf:
+                    remaining -= math.exp(term - inside[cells.homes[state] + cell])
+                    chosen = k
         else:
-            split = terms[best, 3]
-            stack[depth, 0], stack[depth, 1] = states[state, SECOND_HALF], start + split
-            stack[depth, 2], stack[depth, 3] = length - split, count
-            depth += 1
-            child, skipped, length = states[state, FIRST_HALF], 0, split
-        stack[depth, 0], stack[depth, 1], stack[depth, 2], stack[depth, 3] = child, start + skipped, length, count
-        depth += 1
+            largest = -np.inf
+            for k in range(term_count):
+                term = _one_term(inside, rules.log_weights, terms, k)
+                if term > largest:
+                    largest = term
+                    chosen = k
+
+        if states[state, FIRST_HALF] >= 0:
+            split = terms[chosen, _SPLIT]
+            depth = _push(stack, depth, states[state, SECOND_HALF], start + split, length - split, count)
+            depth = _push(stack, depth, states[state, FIRST_HALF], start, split, count)
+        else:
+            target = rules.targets[terms[chosen, _EDGE]]
+            rest = length - states[state, LEFT] - states[state, RIGHT]
+            depth = _push(stack, depth, target, start + states[state, LEFT], rest, count)
         count += 1
     return count
 
@@ -251,50 +323,49 @@ def _trace(
 class ScfgChart(Chart):
     """One flat array holds the cells of each state in turn, with room for a last vector to overhang."""
 
-    def _fill(self, edge_weights: np.ndarray) -> None:
-        machine, spans = self.machine, self.spans
+    def _run_inside(self, edge_weights: Array) -> Array:
+        machine = self.machine
+        spans = self.spans
+        with np.errstate(divide="ignore"):
+            log_weights = np.log(np.concatenate([[1.0], edge_weights]))
+        self._rules = _Rules(machine.table, machine.targets, log_weights)
         ends = np.cumsum(spans.upper - spans.lower + WIDTH)
-        self._homes = ends - WIDTH - spans.upper
+        self._cells = _Cells(ends - WIDTH - spans.upper, spans.first_cell, spans.band, spans.columns)
         self._values = np.full(ends[-1], -np.inf)
         self._values[: ends[END]] = 0.0
-        with np.errstate(divide="ignore"):
-            weights = np.log(np.concatenate([[1.0], edge_weights]))
-        terms = np.empty((max(spans.columns + 1, len(weights)), 4), np.int64)
-        self._chart = (
-            machine.table,
-            machine.targets,
-            weights,
-            self._homes,
-            spans.first_cell,
-            spans.band,
-            self._values,
-            terms,
-        )
-        self._scores = *self.lookup, self.table
-        _fill(*self._chart, self.summed, *self._scores)
-        fits = (spans.lower[machine.start] <= spans.wholes) & (spans.wholes < spans.upper[machine.start])
-        self.log_weights = np.full(len(fits), -np.inf)
-        self.log_weights[fits] = self.log_values(machine.start, spans.wholes[fits])
+        self._terms = np.empty((max(spans.columns + 1, len(log_weights)), 4), np.int64)
+        _inside(self._rules, self._cells, self.lookup, self.table, self.is_summed, self._values, self._terms)
 
-    def _spread(self) -> None:
+        fits = (spans.lower[machine.start] <= spans.wholes) & (spans.wholes < spans.upper[machine.start])
+        by_record = np.full(len(fits), -np.inf)
+        by_record[fits] = self.log_values(machine.start, spans.wholes[fits])
+        return by_record
+
+    def _run_outside(self) -> None:
         self._posteriors = np.zeros(len(self._values))
         if self.possible.any():
-            self._posteriors[self._homes[self.machine.start] + self.spans.wholes[self.possible]] = 1.0
-            _spread(*self._chart, *self._scores, self._posteriors, self.edge_counts, self.table_counts)
+            self._posteriors[self._cells.homes[self.machine.start] + self.spans.wholes[self.possible]] = 1.0
+            expected = Expectations(self._posteriors, self.edge_counts, self.table_counts)
+            _outside(self._rules, self._cells, self.lookup, self.table, self._values, self._terms, expected)
 
-    def _trace(self, nodes: np.ndarray, rng: "np.random.Generator | None" = None) -> int:
-        starts, ends = self.spans.records[self.possible][::-1].T
-        stack = np.empty((len(nodes) + len(starts) + 1, 4), np.int64)
-        stack[: len(starts)] = np.column_stack(np.broadcast_arrays(self.machine.start, starts, ends - starts, -1))
-        return _trace(*self._chart, rng.random(len(nodes)) if rng else np.zeros(0), stack, len(starts), nodes)
+    def _trace_back(self, nodes: Array, rng: "np.random.Generator | None" = None) -> int:
+        starts, ends = self.spans.records[self.possible][::-1].T  # the first record goes on top
+        depth = len(starts)
+        stack = np.empty((len(nodes) + depth + 1, 4), np.int64)
+        stack[:depth, _STATE] = self.machine.start
+        stack[:depth, _START] = starts
+        stack[:depth, _LENGTH] = ends - starts
+        stack[:depth, _PARENT] = -1
+        draws = rng.random(len(nodes)) if rng else np.zeros(0)
+        return _trace_back(self._rules, self._cells, self._values, self._terms, draws, stack, depth, nodes)
 
     def sample_parse(self, rng: "np.random.Generator") -> Parse:
         """For a summed chart whose states have no scores."""
-        return self._parse_by(lambda nodes: self._trace(nodes, rng))
+        return self._parse_by(lambda nodes: self._trace_back(nodes, rng))
 
-    def log_values(self, states: np.ndarray | int, cells: np.ndarray) -> np.ndarray:
-        return self._values[self._homes[states] + cells]
+    def log_values(self, states: Array | int, cells: Array) -> Array:
+        return self._values[self._cells.homes[states] + cells]
 
-    def posteriors(self, state: int) -> np.ndarray:
-        home = self._homes[state]
+    def posteriors(self, state: int) -> Array:
+        home = self._cells.homes[state]
         return self._posteriors[home + self.spans.lower[state] : home + self.spans.upper[state]]

@@ -1,175 +1,237 @@
-"""A chain on a tree: the likelihood of sites, its gradients, and ancestral states."""
+"""A chain on a tree: the likelihood of sites, its gradients, and ancestral states.
+
+In all of these, `vectors[code, state]` is the weight that a row gives to each state, as from `Sites.vectors`, and
+`chosen` lists the sites that are wanted.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from xrate.model.errors import AlignmentError
 from xrate.phylo.process import TILE, Process
-from xrate.phylo.pruning import STRIDE, prune
+from xrate.phylo.pruning import STRIDE, BinaryTree, Gradients, Workspace, prune
 from xrate.phylo.sites import Sites
 from xrate.phylo.topology import Topology
 from xrate.runtime.lazy import lazy
 from xrate.runtime.memory import scratch, usable_memory
 from xrate.runtime.threads import parallel_map
 
-_BLOCK_BYTES = 1 << 19
-_MAX_BLOCK = 128
+_CACHE_BYTES = 1 << 19  # a block's messages should fit in this
+_MOST_MESSAGE_NUMBERS = 1 << 25
+_MAX_BLOCK = 128  # sites
 _CHUNK_WORK = 1 << 24
-_NO_WEIGHTS, _NOTHING = np.zeros(0), np.zeros((0, 0, 0))
+
+_NOTHING = np.zeros((0, 0, 0))
+_NO_GRADIENTS = Gradients(np.zeros(0), _NOTHING, _NOTHING, _NOTHING)
 
 
 @dataclass
 class Flows:
-    """The gradient of a weighted sum of log-likelihoods, with respect to each branch's transition matrix,
-    the initial distribution, each leaf's table of messages, and the chance of each code as an independent draw."""
+    """The gradients of a weighted sum of the sites' log-likelihoods."""
 
+    log_likelihoods: np.ndarray  # [site] not weighted
+    branches: np.ndarray  # [node, from, to] with respect to each branch's transition matrix
+    initial: np.ndarray  # [state] with respect to the initial distribution
+    tips: np.ndarray  # [leaf, code, state] with respect to each leaf's table of messages
+    draws: np.ndarray  # [code] with respect to the chance of each code as an independent draw
+
+
+class _ChunkGradients(NamedTuple):
     log_likelihoods: np.ndarray
-    branches: np.ndarray
-    initial: np.ndarray
+    branches: np.ndarray  # those of the leaves are left at zero
     tips: np.ndarray
-    draws: np.ndarray
+
+
+def _block_size(messages: int, states: int, with_gradients: bool) -> int:
+    """How many sites the kernel takes through the tree together."""
+    numbers_per_site = messages * states
+    sites = _CACHE_BYTES // (8 * numbers_per_site)
+    if with_gradients:
+        sites = max(sites, 2 * states)  # enough to pay for adding to each branch's gradient
+    whole_strides = max(sites // STRIDE, 1)
+    affordable_strides = 1 + _MOST_MESSAGE_NUMBERS // (numbers_per_site * STRIDE)
+    return min(whole_strides * STRIDE, affordable_strides * STRIDE, _MAX_BLOCK)
 
 
 class Evolution:
-    """`choice[node]` picks among `processes` for the branch above each tree node; the root's gives `initial`."""
+    """`choice[node]` picks among `processes` for the branch above each tree node; the root's gives `initial`.
+
+    `groups` gives the topology's nodes that use each process.
+    """
 
     def __init__(
         self, topology: Topology, lengths: np.ndarray, processes: Sequence[Process], choice: np.ndarray | None = None
     ) -> None:
-        self.topology, self.processes = topology, processes
+        self.topology = topology
+        self.processes = processes
         self.root_process = 0 if choice is None else int(choice[0])
         self.initial = processes[self.root_process].initial
         self.times = np.where(topology.branches > 0, lengths[topology.branches], 0.0)
-        self.groups: dict[int, np.ndarray | slice] = {0: slice(None)} if topology.size else {}
+        self.groups: dict[int, np.ndarray | slice] = {}
         if choice is not None:
-            chosen = choice[topology.branches]
-            self.groups = {number: np.flatnonzero(chosen == number) for number in set(chosen.tolist())}
+            by_node = choice[topology.branches]
+            for number in set(by_node.tolist()):
+                self.groups[number] = np.flatnonzero(by_node == number)
+        elif topology.size:
+            self.groups[0] = slice(None)
 
     @lazy
     def matrices(self) -> np.ndarray:
-        nodes, states = self.topology.size, len(self.initial)
-        if (needed := 8 * states**2 * (4 * nodes + 75)) > usable_memory():
+        """[node, from, to] for the branch above each node. The root's holds the initial distribution."""
+        nodes = self.topology.size
+        states = len(self.initial)
+        needed = 8 * states**2 * (4 * nodes + 75)  # with the gradients, and the powers of a series
+        if needed > usable_memory():
             raise AlignmentError(f"a chain of {states} states on this tree needs {needed / 1e9:.0f} GB of memory")
-        parts = [self.processes[k].exponential.transitions(self.times[group]) for k, group in self.groups.items()]
-        matrices = parts[0] if len(parts) == 1 else np.empty((nodes, states, states))
-        for part, group in zip(parts, self.groups.values(), strict=True) if len(parts) > 1 else ():
-            matrices[group] = part
+        if len(self.groups) == 1:
+            (number,) = self.groups
+            matrices = self.processes[number].exponential.transitions(self.times)
+        else:
+            matrices = np.empty((nodes, states, states))
+            for number, group in self.groups.items():
+                matrices[group] = self.processes[number].exponential.transitions(self.times[group])
         matrices[-1] = 0.0
         matrices[-1, 0] = self.initial
         return matrices
 
     @lazy
     def _heights(self) -> np.ndarray:
-        heights = np.where(self.topology.branches[len(self.topology.leaf_rows) :] > 0, len(self.initial), 0)
+        is_real_branch = self.topology.branches[len(self.topology.leaf_rows) :] > 0
+        heights = np.where(is_real_branch, len(self.initial), 0)
         heights[-1] = TILE
         return heights
 
     def chunk_size(self) -> int:
         """Sites per task: enough work to be worth a thread, whatever the number of threads."""
         states = len(self.initial)
-        return (
-            min(max(_CHUNK_WORK // (self.topology.size * states * (states + 12) // 2 + 1) // _MAX_BLOCK, 2), 64)
-            * _MAX_BLOCK
-        )
-
-    def _tips(self, vectors: np.ndarray) -> np.ndarray:
-        return vectors @ self.matrices[: len(self.topology.leaf_rows)].transpose(0, 2, 1)
-
-    def _prune(
-        self, sites: Sites, tips: np.ndarray, chosen: np.ndarray, weights: np.ndarray, posteriors: np.ndarray = _NOTHING
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        topology, states, down = self.topology, len(self.initial), len(weights) > 0
-        leaves, inner = len(topology.leaf_rows), len(topology.children)
-        slots = topology.own_slots if down else topology.shared_slots
-        held = topology.size if down else topology.shared_slot_count
-        fitting = max(_BLOCK_BYTES // (8 * held * states), 2 * states if down else 0)
-        block = min(
-            max(fitting // STRIDE, 1) * STRIDE, _MAX_BLOCK, (1 + (1 << 25) // (held * states * STRIDE)) * STRIDE
-        )
-        logs = np.empty(len(chosen))
-        flows = np.zeros((topology.size, states, states)) if down else _NOTHING
-        tip_flows = np.zeros_like(tips) if down else _NOTHING
-        prune(
-            *(
-                topology.children,
-                slots,
-                topology.leaf_rows,
-                self._heights,
-                self.matrices[leaves:].reshape(inner, -1),
-                tips,
-            ),
-            *(sites.left_codes, sites.right_codes, sites.radix, sites.left[chosen], sites.right[chosen]),
-            *(weights, logs, flows[leaves:], tip_flows, posteriors),
-            scratch("messages", (held, states, block)),
-            scratch("work", (2, states, block)),
-            scratch("boosts", (inner + 1, block)),
-            scratch("offsets", (leaves, block)).view(np.int64),
-        )
-        return logs, flows, tip_flows
+        work_per_site = self.topology.size * states * (states + 12) // 2 + 1
+        blocks = _CHUNK_WORK // work_per_site // _MAX_BLOCK
+        return min(max(blocks, 2), 64) * _MAX_BLOCK
 
     def _chunks(self, count: int) -> list[slice]:
+        """None at all if there is no tree to prune."""
+        if not self.topology.size:
+            return []
         size = self.chunk_size()
-        return [slice(first, first + size) for first in range(0, count if self.topology.size else 0, size)]
+        return [slice(first, first + size) for first in range(0, count, size)]
 
-    def _loose_logs(self, sites: Sites, vectors: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    def _binary_tree(self, vectors: np.ndarray, slots: np.ndarray) -> BinaryTree:
+        topology = self.topology
+        leaves = len(topology.leaf_rows)
+        inner_matrices = self.matrices[leaves:].reshape(len(topology.children), -1)
+        tips = vectors @ self.matrices[:leaves].mT
+        return BinaryTree(topology.children, topology.leaf_rows, slots, inner_matrices, self._heights, tips)
+
+    def _prune(self, tree: BinaryTree, sites: Sites, chosen: np.ndarray, gradients: Gradients) -> np.ndarray:
+        states = len(self.initial)
+        with_gradients = len(gradients.weights) > 0
+        messages = self.topology.size if with_gradients else self.topology.shared_slot_count
+        block = _block_size(messages, states, with_gradients)
+        workspace = Workspace(
+            scratch("messages", (messages, states, block)),
+            scratch("vectors", (2, states, block)),
+            scratch("scales", (len(tree.children) + 1, block)),
+            scratch("tip_offsets", (len(tree.leaf_rows), block)).view(np.int64),
+        )
+        log_likelihoods = np.empty(len(chosen))
+        prune(tree, sites.site_codes(chosen), log_likelihoods, gradients, workspace)
+        return log_likelihoods
+
+    def _prune_both_ways(
+        self, tree: BinaryTree, sites: Sites, chosen: np.ndarray, weights: np.ndarray, posteriors: np.ndarray = _NOTHING
+    ) -> _ChunkGradients:
+        branches = np.zeros(self.matrices.shape)
+        tips = np.zeros(tree.tips.shape)
+        gradients = Gradients(weights, branches[len(tips) :], tips, posteriors)
+        return _ChunkGradients(self._prune(tree, sites, chosen, gradients), branches, tips)
+
+    def _loose_log_likelihoods(self, sites: Sites, vectors: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+        """Of the rows that are not in the tree."""
         if not len(self.topology.loose_rows):
             return np.zeros(len(chosen))
         with np.errstate(divide="ignore"):
-            return np.log(vectors @ self.initial)[sites.codes(self.topology.loose_rows, chosen)].sum(axis=0)
+            by_code = np.log(vectors @ self.initial)
+        return by_code[sites.codes(self.topology.loose_rows, chosen)].sum(axis=0)
 
     def log_likelihoods(self, sites: Sites, vectors: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-        logs = self._loose_logs(sites, vectors, chosen)
-        if chunks := self._chunks(len(chosen)):
-            tips = self._tips(vectors)
-            parts = parallel_map(lambda chunk: self._prune(sites, tips, chosen[chunk], _NO_WEIGHTS)[0], chunks)
+        log_likelihoods = self._loose_log_likelihoods(sites, vectors, chosen)
+        chunks = self._chunks(len(chosen))
+        if chunks:
+            tree = self._binary_tree(vectors, self.topology.shared_slots)
+            parts = parallel_map(lambda chunk: self._prune(tree, sites, chosen[chunk], _NO_GRADIENTS), chunks)
             for chunk, part in zip(chunks, parts, strict=True):
-                logs[chunk] += part
-        return logs
+                log_likelihoods[chunk] += part
+        return log_likelihoods
 
     def flows(self, sites: Sites, vectors: np.ndarray, chosen: np.ndarray, weights: np.ndarray) -> Flows:
-        states, leaves = len(self.initial), len(self.topology.leaf_rows)
-        found = Flows(
-            self._loose_logs(sites, vectors, chosen), _NOTHING, np.zeros(states), _NOTHING, np.zeros(len(vectors))
+        flows = Flows(
+            log_likelihoods=self._loose_log_likelihoods(sites, vectors, chosen),
+            branches=_NOTHING,
+            initial=np.zeros(len(self.initial)),
+            tips=_NOTHING,
+            draws=np.zeros(len(vectors)),
         )
-        if chunks := self._chunks(len(chosen)):
-            tips = self._tips(vectors)
-            parts = parallel_map(lambda chunk: self._prune(sites, tips, chosen[chunk], weights[chunk]), chunks)
-            for chunk, (logs, flows, tip_flows) in zip(chunks, parts, strict=True):
-                found.log_likelihoods[chunk] += logs
-                if chunk.start:
-                    found.branches[leaves:] += flows[leaves:]
-                    found.tips += tip_flows
-                else:
-                    found.branches, found.tips = flows, tip_flows
-            np.matmul(found.tips.transpose(0, 2, 1), vectors, out=found.branches[:leaves])
-            found.initial += found.branches[-1, 0]
-            found.branches[-1] = 0.0
-        if len(loose := self.topology.loose_rows):
-            shares = np.bincount(sites.codes(loose, chosen).ravel(), np.tile(weights, len(loose)), len(vectors))
-            draws = vectors @ self.initial
-            found.initial += np.divide(shares, draws, out=found.draws, where=draws > 0) @ vectors
-        return found
+        self._add_tree_flows(flows, sites, vectors, chosen, weights)
+        loose_rows = self.topology.loose_rows
+        if len(loose_rows):
+            codes = sites.codes(loose_rows, chosen).ravel()
+            code_weights = np.bincount(codes, np.tile(weights, len(loose_rows)), len(vectors))
+            chances = vectors @ self.initial
+            np.divide(code_weights, chances, out=flows.draws, where=chances > 0)
+            flows.initial += flows.draws @ vectors
+        return flows
+
+    def _add_tree_flows(
+        self, flows: Flows, sites: Sites, vectors: np.ndarray, chosen: np.ndarray, weights: np.ndarray
+    ) -> None:
+        chunks = self._chunks(len(chosen))
+        if not chunks:
+            return
+        leaves = len(self.topology.leaf_rows)
+        tree = self._binary_tree(vectors, self.topology.own_slots)
+        parts = parallel_map(lambda chunk: self._prune_both_ways(tree, sites, chosen[chunk], weights[chunk]), chunks)
+        for chunk, part in zip(chunks, parts, strict=True):
+            flows.log_likelihoods[chunk] += part.log_likelihoods
+            if chunk.start == 0:
+                flows.branches = part.branches
+                flows.tips = part.tips
+            else:
+                flows.branches[leaves:] += part.branches[leaves:]
+                flows.tips += part.tips
+        np.matmul(flows.tips.mT, vectors, out=flows.branches[:leaves])
+        flows.initial += flows.branches[-1, 0]
+        flows.branches[-1] = 0.0
 
     def vector_gradient(self, flows: Flows) -> np.ndarray:
+        """[code, state] the gradient with respect to `vectors`."""
         gradient = np.outer(flows.draws, self.initial)
-        return gradient + (flows.tips @ self.matrices[: len(flows.tips)]).sum(axis=0) if len(flows.tips) else gradient
+        leaves = len(flows.tips)
+        if leaves:
+            gradient += (flows.tips @ self.matrices[:leaves]).sum(axis=0)
+        return gradient
 
     def projections(self, flows: Flows) -> dict[int, np.ndarray]:
         """For each process, what its `exponential.gradient` needs."""
+        if not len(flows.branches):
+            return {}
         return {
             number: self.processes[number].exponential.project(self.times[group], flows.branches[group])
-            for number, group in (self.groups.items() if len(flows.branches) else ())
+            for number, group in self.groups.items()
         }
 
     def length_gradient(self, flows: Flows, tree_size: int) -> np.ndarray:
+        """For the branch above each tree node, from dP/dt = PQ."""
+        if not len(flows.branches):
+            return np.zeros(tree_size)
+        states = len(self.initial)
         slopes = np.zeros(self.topology.size)
-        for number, group in self.groups.items() if len(flows.branches) else ():
-            matrices, generator = self.matrices[group], self.processes[number].generator
-            changes = (matrices.reshape(-1, len(generator)) @ generator).reshape(len(matrices), -1)
-            slopes[group] = np.vecdot(changes, flows.branches[group].reshape(changes.shape))
-        gradient = np.bincount(self.topology.branches, slopes, tree_size).astype(float)
+        for number, group in self.groups.items():
+            derivatives = self.matrices[group].reshape(-1, states) @ self.processes[number].generator
+            slopes[group] = np.vecdot(derivatives.reshape(-1, states**2), flows.branches[group].reshape(-1, states**2))
+        gradient = np.bincount(self.topology.branches, slopes, tree_size)
         gradient[0] = 0.0
         return gradient
 
@@ -182,7 +244,9 @@ class Evolution:
 
     def node_posteriors(self, sites: Sites, vectors: np.ndarray, chosen: np.ndarray) -> np.ndarray:
         """[tree node and then loose row, state, site], for a topology made with `every_node`."""
-        posteriors = np.empty((len(self.topology.children), len(self.initial), len(chosen)))
-        self._prune(sites, self._tips(vectors), chosen, np.ones(len(chosen)), posteriors)
-        loose = (vectors * self.initial)[sites.codes(self.topology.loose_rows, chosen)].transpose(0, 2, 1)
-        return np.concatenate([posteriors[self.topology.inner_of], loose / loose.sum(axis=1, keepdims=True)])
+        topology = self.topology
+        posteriors = np.empty((len(topology.children), len(self.initial), len(chosen)))
+        tree = self._binary_tree(vectors, topology.own_slots)
+        self._prune_both_ways(tree, sites, chosen, np.ones(len(chosen)), posteriors)
+        loose = (vectors * self.initial)[sites.codes(topology.loose_rows, chosen)].mT
+        return np.concatenate([posteriors[topology.inner_of], loose / loose.sum(axis=1, keepdims=True)])

@@ -1,6 +1,7 @@
 """Neighbour joining (Saitou and Nei 1987)."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,90 +9,140 @@ from xrate.model.tree import Tree, unused_name
 from xrate.runtime.jit import kernel, step
 from xrate.runtime.simd import WIDTH, load, maximum, splat, store
 
+Array = np.ndarray
+
+
+class _Clusters(NamedTuple):
+    """The clusters still to be joined fill the first rows of each array."""
+
+    distances: Array  # [row, row]
+    sums: Array  # of each row's distances
+    means: Array  # sums / (clusters - 2), followed by WIDTH spare places
+    floors: Array  # a lower bound on each row's `_least`
+    nodes: Array  # which node of the tree each cluster is
+
 
 @step
-def _least(distances: np.ndarray, row: int, means: np.ndarray) -> float:
-    """Of the row's distances to earlier rows, each less that row's mean."""
-    lanes, whole = splat(-np.inf), row - row % WIDTH
-    for first in range(0, whole, WIDTH):
-        lanes = maximum(load(means, first) - load(distances, (row, first)), lanes)
-    store(means, len(means) - WIDTH, lanes)
+def _least(distances: Array, means: Array, row: int) -> float:
+    """The least of `distances[row, column] - means[column]` over the columns before `row`."""
+    whole_vectors = row - row % WIDTH
+    negated = splat(-np.inf)
+    for first in range(0, whole_vectors, WIDTH):
+        negated = maximum(load(means, first) - load(distances, (row, first)), negated)
+    spare = len(means) - WIDTH
+    store(means, spare, negated)
     least = np.inf
-    for lane in range(len(means) - WIDTH, len(means)):
-        least = min(least, -means[lane])
-    for column in range(whole, row):
+    for place in range(spare, len(means)):
+        least = min(least, -means[place])
+    for column in range(whole_vectors, row):
         least = min(least, distances[row, column] - means[column])
     return least
 
 
-@kernel
-def _join_all(
-    distances: np.ndarray,
-    sums: np.ndarray,
-    means: np.ndarray,
-    floors: np.ndarray,
-    nodes: np.ndarray,
-    parents: np.ndarray,
-    lengths: np.ndarray,
-) -> None:
-    """The clusters still to be joined fill the first `active` rows; `nodes` says which tree node each is.
+@step
+def _update_bounds(clusters: _Clusters, active: int, scale: float, changed_rows: tuple[int, int]) -> None:
+    """Bring the means and the floors up to date. A row's `_least` can fall no faster than the means rise."""
+    distances, sums, means, floors, _ = clusters
+    rise = 0.0
+    for row in range(active):
+        if row not in changed_rows:
+            rise = max(rise, sums[row] * scale - means[row])
+        means[row] = sums[row] * scale
+    for row in range(1, active):
+        floors[row] = -np.inf if row in changed_rows else floors[row] - rise
+        for changed in changed_rows:
+            if changed < row:
+                floors[row] = min(floors[row], distances[changed, row] - means[changed])
 
-    A row's `_least` can fall no faster than the means rise, so `floors` bounds it, and few rows need to be read.
-    """
-    leaves, one, other = len(nodes), 0, 0
-    for active in range(leaves, 1, -1):
-        scale, rise = 1.0 / max(active - 2, 1), 0.0
-        for row in range(active):
-            if row != one and row != other:
-                rise = max(rise, sums[row] * scale - means[row])
-            means[row] = sums[row] * scale
-        best = np.inf
-        for row in range(1, active):
-            floors[row] = -np.inf if row in (one, other) else floors[row] - rise
-            for changed in (one, other):
-                if changed < row:
-                    floors[row] = min(floors[row], distances[changed, row] - means[changed])
-        for row in range(1, active):
+
+@step
+def _neighbors(clusters: _Clusters, active: int) -> tuple[int, int]:
+    """The two rows to join, the earlier first. Only rows whose floor could beat the best so far are read."""
+    distances, _, means, floors, _ = clusters
+    best = np.inf
+    other = 1
+    for row in range(1, active):
+        if floors[row] - means[row] < best:
+            floors[row] = _least(distances, means, row)
             if floors[row] - means[row] < best:
-                floors[row] = _least(distances, row, means)
-                if floors[row] - means[row] < best:
-                    best, other = floors[row] - means[row], row
-        one = 0
-        for column in range(other):
-            if distances[other, column] - means[column] < distances[other, one] - means[one]:
-                one = column
-        joined, apart = 2 * leaves - active, distances[one, other]
-        share = min(max((apart + (sums[one] - sums[other]) * scale) / 2, 0.0), max(apart, 0.0))
-        parents[nodes[one]] = parents[nodes[other]] = joined
-        lengths[nodes[one]], lengths[nodes[other]] = share, apart - share
+                best = floors[row] - means[row]
+                other = row
+    one = 0
+    for column in range(other):
+        if distances[other, column] - means[column] < distances[other, one] - means[one]:
+            one = column
+    return one, other
 
-        nodes[one], sums[one] = joined, 0.0
-        for k in range(active):
-            if k != one and k != other:
-                distance = (distances[one, k] + distances[other, k] - apart) / 2
-                sums[k] -= distance + apart
-                sums[one] += distance
-                distances[one, k] = distances[k, one] = distance
-        last = active - 1
-        nodes[other], sums[other] = nodes[last], sums[last]
-        for k in range(last):
-            distances[other, k] = distances[k, other] = distances[last, k]
+
+@step
+def _merge(clusters: _Clusters, active: int, one: int, other: int, node: int) -> None:
+    """The new `node` takes the row `one`, and the last cluster moves into the row `other`."""
+    distances, sums, _, _, nodes = clusters
+    apart = distances[one, other]
+    nodes[one] = node
+    sums[one] = 0.0
+    for row in range(active):
+        if row != one and row != other:
+            distance = (distances[one, row] + distances[other, row] - apart) / 2
+            sums[row] -= distance + apart
+            sums[one] += distance
+            distances[one, row] = distances[row, one] = distance
+    last = active - 1
+    nodes[other] = nodes[last]
+    sums[other] = sums[last]
+    for row in range(last):
+        distances[other, row] = distances[row, other] = distances[last, row]
+
+
+@kernel
+def _join_all(clusters: _Clusters, parents: Array, lengths: Array) -> None:
+    """Until one cluster is left, join the i and j with the least d[i, j] - mean[i] - mean[j] into a new node u:
+
+    length[i] = (d[i, j] + mean[i] - mean[j]) / 2, kept between 0 and d[i, j]
+    length[j] = d[i, j] - length[i]
+    d[u, k] = (d[i, k] + d[j, k] - d[i, j]) / 2
+    """
+    distances, sums, _, _, nodes = clusters
+    leaves = len(nodes)
+    one = other = 0
+    for active in range(leaves, 1, -1):
+        scale = 1.0 / max(active - 2, 1)
+        _update_bounds(clusters, active, scale, (one, other))
+        one, other = _neighbors(clusters, active)
+        joined = 2 * leaves - active
+        apart = distances[one, other]
+        length = (apart + (sums[one] - sums[other]) * scale) / 2
+        length = min(max(length, 0.0), max(apart, 0.0))
+        parents[nodes[one]] = parents[nodes[other]] = joined
+        lengths[nodes[one]] = length
+        lengths[nodes[other]] = apart - length
+        _merge(clusters, active, one, other, joined)
 
 
 def joining_bytes(leaves: int) -> int:
     return 9 * leaves**2
 
 
-def neighbor_joining(distances: np.ndarray, names: Sequence[str]) -> Tree:
+def neighbor_joining(distances: Array, names: Sequence[str]) -> Tree:
     """A binary tree, rooted at the middle of the last join. Inner nodes are called `node_N` and `root`.
 
     `distances` is overwritten.
     """
     leaves = len(names)
-    means, floors = np.zeros(leaves + WIDTH), np.full(leaves, -np.inf)
-    parents, lengths = np.full(2 * leaves - 1, -1), np.full(2 * leaves - 1, np.nan)
-    _join_all(distances, distances.sum(axis=1), means, floors, np.arange(leaves), parents, lengths)
+    size = 2 * leaves - 1
+    clusters = _Clusters(
+        distances=distances,
+        sums=distances.sum(axis=1),
+        means=np.zeros(leaves + WIDTH),
+        floors=np.full(leaves, -np.inf),
+        nodes=np.arange(leaves),
+    )
+    parents = np.full(size, -1)
+    lengths = np.full(size, np.nan)
+    _join_all(clusters, parents, lengths)
+    all_names = list(names)
     taken = set(names)
-    inner = [*(f"node_{node}" for node in range(leaves, 2 * leaves - 2)), "root"][: leaves - 1]
-    labels = [*names, *(unused_name(name, taken) for name in inner)]
-    return Tree.from_links(parents.tolist(), labels, lengths.tolist(), [])
+    for node in range(leaves, size):
+        name = "root" if node == size - 1 else f"node_{node}"
+        all_names.append(unused_name(name, taken))
+    return Tree.from_links(parents.tolist(), all_names, lengths.tolist())

@@ -1,13 +1,18 @@
-"""Felsenstein's pruning and its adjoint, for blocks of sites that lie along the SIMD lanes.
+"""Felsenstein's pruning and its gradient, for blocks of sites that lie along the SIMD lanes.
 
-A node's message is `[state, site]`: the likelihood of the data below it, given the state at the top of its branch.
-The root's "branch" is a matrix whose first row is the initial distribution, so it needs no code of its own.
+A node's partial likelihood is `[state, site]`: the likelihood of the data below it, given its state. Its message is the
+same, given the state at the top of its branch. The root's "branch" is a matrix whose first row is the initial
+distribution, so it needs no code of its own.
+
+Nodes are numbered as in `Topology`: node `leaves + k` is the inner node k.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
+from xrate.phylo.sites import SiteCodes
 from xrate.runtime.jit import kernel, step
 from xrate.runtime.simd import (
     WIDTH,
@@ -26,196 +31,275 @@ from xrate.runtime.simd import (
 
 STRIDE = 2 * WIDTH  # blocks hold whole multiples of this many sites
 
-_SMALL, _BOOST, _NEGLIGIBLE = 2.0**-128, 2.0**128, 2.0**-890
-_LOG_BOOST = math.log(_BOOST)
+_SMALL = 2.0**-128  # partial likelihoods below this are rescaled
+_SCALE = 2.0**128
+_LOG_SCALE = math.log(_SCALE)
+_NEGLIGIBLE = 2.0**-890  # too small to rescale, and as good as zero
 
 Array = np.ndarray
 
 
+class BinaryTree(NamedTuple):
+    """A topology, with the transition probabilities of its branches."""
+
+    children: Array  # [inner, 2]
+    leaf_rows: Array  # [leaf] its row of the alignment
+    slots: Array  # [node] where its message is kept
+    matrices: Array  # [inner, from * to]
+    heights: Array  # [inner] how many rows of its matrix are in use; 0 marks an identity, which gets no gradient
+    tips: Array  # [leaf, code, state] the message of a leaf that shows the code
+
+
+class Gradients(NamedTuple):
+    """What the pass down the tree gives. It is made only if there are `weights`."""
+
+    weights: Array  # [site] the gradients are of the sum of the log-likelihoods, weighted by these
+    matrices: Array  # [inner, from, to] added to
+    tips: Array  # [leaf, code, state] added to
+    posteriors: Array  # [inner, state, site] times the site's weight; filled unless it is empty
+
+
+class Workspace(NamedTuple):
+    """Scratch memory for one block of sites."""
+
+    messages: Array  # [slot, state, site]
+    vectors: Array  # [2, state, site] the partial likelihood of the node in hand, and its outside vector
+    scales: Array  # [inner, site] what the partial likelihood was multiplied by; the last row counts the rescalings
+    tip_offsets: Array  # [leaf, site] where the leaf's message lies in its table of tips
+
+
 @step
 def _multiply(
-    matrix: Array, shape: tuple[int, int], steps: tuple[int, int], work: Array, out: Array, slot: int, count: int
+    matrix: Array, shape: tuple[int, int], strides: tuple[int, int], vectors: Array, out: Array, count: int
 ) -> None:
-    """out[slot] = M @ work[0], where M has this `shape` and M[a, b] is `matrix[a * steps[0] + b * steps[1]]`."""
-    down, across = steps
-    for s in range(0, count, STRIDE):
-        for a in range(0, shape[0], 4):
+    """out = M @ vectors, where M has this `shape` and M[a, b] is `matrix[a * strides[0] + b * strides[1]]`.
+
+    A tile of four states by two vectors of sites stays in registers.
+    """
+    rows, columns = shape
+    down, across = strides
+    for site in range(0, count, STRIDE):
+        for a in range(0, rows, 4):
             p0 = p1 = p2 = p3 = q0 = q1 = q2 = q3 = splat(0.0)
-            for b in range(shape[1]):
-                x, y = load(work, (0, b, s)), load(work, (0, b, s + WIDTH))
-                at = a * down + b * across
-                m0, m1 = fetch(matrix, at), fetch(matrix, at + down)
-                m2, m3 = fetch(matrix, at + 2 * down), fetch(matrix, at + 3 * down)
+            for b in range(columns):
+                x = load(vectors, (b, site))
+                y = load(vectors, (b, site + WIDTH))
+                entry = a * down + b * across
+                m0 = fetch(matrix, entry)
+                m1 = fetch(matrix, entry + down)
+                m2 = fetch(matrix, entry + 2 * down)
+                m3 = fetch(matrix, entry + 3 * down)
                 p0, p1, p2, p3 = p0 + x * m0, p1 + x * m1, p2 + x * m2, p3 + x * m3
                 q0, q1, q2, q3 = q0 + y * m0, q1 + y * m1, q2 + y * m2, q3 + y * m3
-            store(out, (slot, a, s), p0)
-            store(out, (slot, a + 1, s), p1)
-            store(out, (slot, a + 2, s), p2)
-            store(out, (slot, a + 3, s), p3)
-            store(out, (slot, a, s + WIDTH), q0)
-            store(out, (slot, a + 1, s + WIDTH), q1)
-            store(out, (slot, a + 2, s + WIDTH), q2)
-            store(out, (slot, a + 3, s + WIDTH), q3)
+            store(out, (a, site), p0)
+            store(out, (a + 1, site), p1)
+            store(out, (a + 2, site), p2)
+            store(out, (a + 3, site), p3)
+            store(out, (a, site + WIDTH), q0)
+            store(out, (a + 1, site + WIDTH), q1)
+            store(out, (a + 2, site + WIDTH), q2)
+            store(out, (a + 3, site + WIDTH), q3)
 
 
 @step
-def _add_flow(flows: Array, inner: int, height: int, above: Array, slot: int, below: Array, count: int) -> None:
-    """flows[inner] += above[slot] @ below[0].T"""
-    states = below.shape[1]
-    for a in range(0, height, 2):
-        for b in range(0, states, 4):
+def _add_outer_products(gradient: Array, rows: int, above: Array, below: Array, count: int) -> None:
+    """gradient[:rows] += above[:rows] @ below.T, in tiles of two states by four."""
+    for a in range(0, rows, 2):
+        for b in range(0, len(below), 4):
             p0 = p1 = p2 = p3 = q0 = q1 = q2 = q3 = splat(0.0)
-            for s in range(0, count, WIDTH):
-                x, y = load(above, (slot, a, s)), load(above, (slot, a + 1, s))
-                m0, m1 = load(below, (0, b, s)), load(below, (0, b + 1, s))
-                m2, m3 = load(below, (0, b + 2, s)), load(below, (0, b + 3, s))
+            for site in range(0, count, WIDTH):
+                x = load(above, (a, site))
+                y = load(above, (a + 1, site))
+                m0 = load(below, (b, site))
+                m1 = load(below, (b + 1, site))
+                m2 = load(below, (b + 2, site))
+                m3 = load(below, (b + 3, site))
                 p0, p1, p2, p3 = p0 + x * m0, p1 + x * m1, p2 + x * m2, p3 + x * m3
                 q0, q1, q2, q3 = q0 + y * m0, q1 + y * m1, q2 + y * m2, q3 + y * m3
-            upper, lower = (total(p0), total(p1), total(p2), total(p3)), (total(q0), total(q1), total(q2), total(q3))
+            upper = (total(p0), total(p1), total(p2), total(p3))
+            lower = (total(q0), total(q1), total(q2), total(q3))
             for k in range(4):
-                flows[inner, a, b + k] += upper[k]
-                flows[inner, a + 1, b + k] += lower[k]
+                gradient[a, b + k] += upper[k]
+                gradient[a + 1, b + k] += lower[k]
 
 
 @step
-def _copy(source: Array, origin: int, out: Array, slot: int, count: int) -> None:
-    for a in range(source.shape[1]):
-        for s in range(0, count, WIDTH):
-            store(out, (slot, a, s), load(source, (origin, a, s)))
+def _copy(source: Array, out: Array, count: int) -> None:
+    for state in range(len(source)):
+        for site in range(0, count, WIDTH):
+            store(out, (state, site), load(source, (state, site)))
 
 
 @step
-def _look_up_leaf(tips: Array, leaf: int, offsets: Array, messages: Array, slot: int, count: int) -> None:
-    for s in range(0, count, WIDTH):
-        for a in range(0, messages.shape[1], 4):
-            m0, m1, m2, m3 = gather_four(tips, (leaf, 0, a), offsets, (leaf, s))
-            store(messages, (slot, a, s), m0)
-            store(messages, (slot, a + 1, s), m1)
-            store(messages, (slot, a + 2, s), m2)
-            store(messages, (slot, a + 3, s), m3)
+def _locate_tips(
+    leaf_rows: Array, codes: SiteCodes, first: int, real: int, count: int, states: int, offsets: Array
+) -> None:
+    """Fill `offsets[leaf, site]` for the `real` sites from `first` on, and pad it to `count` sites."""
+    origin = np.int64(codes.left[first])
+    in_order = codes.radix == 1  # then a leaf's codes can be read as they lie
+    for site in range(real):
+        in_order &= fetch(codes.left, first + site) == origin + site
+    for leaf in range(len(leaf_rows)):
+        row = leaf_rows[leaf]
+        if in_order:
+            for site in range(real):
+                offsets[leaf, site] = fetch(codes.left_codes, (row, origin + site)) * states
+        else:
+            for site in range(real):
+                left = fetch(codes.left_codes, (row, fetch(codes.left, first + site)))
+                right = fetch(codes.right_codes, (row, fetch(codes.right, first + site)))
+                offsets[leaf, site] = (left * codes.radix + right) * states
+        for site in range(real, count):
+            offsets[leaf, site] = 0
 
 
 @step
-def _join(messages: Array, left: int, right: int, work: Array, boosts: Array, inner: int, count: int) -> None:
-    """work[0] = the product of two messages, boosted by a power of two at sites where it has grown small."""
-    for s in range(0, count, WIDTH):
-        top = splat(0.0)
-        for a in range(work.shape[1]):
-            product = load(messages, (left, a, s)) * load(messages, (right, a, s))
-            store(work, (0, a, s), product)
-            top = maximum(product, top)
-        boost = splat(1.0)
-        if any_above(_SMALL, top):
-            top = where_above(top, _NEGLIGIBLE, top, 1.0)
-            while any_above(_SMALL, top * boost):
-                small = where_above(_SMALL, top * boost, 1.0, 0.0)
-                boost = boost * (small * _BOOST + (1.0 - small))
-                store(boosts, (len(boosts) - 1, s), load(boosts, (len(boosts) - 1, s)) + small)
-            for a in range(work.shape[1]):
-                store(work, (0, a, s), load(work, (0, a, s)) * boost)
-        store(boosts, (inner, s), boost)
+def _look_up_tip(table: Array, offsets: Array, message: Array, count: int) -> None:
+    """message[:, site] = table[the leaf's code at the site]"""
+    for site in range(0, count, WIDTH):
+        for state in range(0, len(message), 4):
+            m0, m1, m2, m3 = gather_four(table, (0, state), offsets, site)
+            store(message, (state, site), m0)
+            store(message, (state + 1, site), m1)
+            store(message, (state + 2, site), m2)
+            store(message, (state + 3, site), m3)
+
+
+@step
+def _add_to_tip(table: Array, offsets: Array, gradient: Array, count: int) -> None:
+    """table[the leaf's code at the site] += gradient[:, site]"""
+    for site in range(0, count, WIDTH):
+        for state in range(0, len(gradient), 4):
+            g0 = load(gradient, (state, site))
+            g1 = load(gradient, (state + 1, site))
+            g2 = load(gradient, (state + 2, site))
+            g3 = load(gradient, (state + 3, site))
+            scatter_four(table, (0, state), offsets, site, (g0, g1, g2, g3))
+
+
+@step
+def _join(one: Array, other: Array, partial: Array, scales: Array, rescalings: Array, count: int) -> None:
+    """partial = the product of two messages, scaled up by a power of two at sites where it has grown small."""
+    for site in range(0, count, WIDTH):
+        largest = splat(0.0)
+        for state in range(len(partial)):
+            product = load(one, (state, site)) * load(other, (state, site))
+            store(partial, (state, site), product)
+            largest = maximum(product, largest)
+        scale = splat(1.0)
+        if any_above(_SMALL, largest):
+            largest = where_above(largest, _NEGLIGIBLE, largest, 1.0)
+            while any_above(_SMALL, largest * scale):
+                is_small = where_above(_SMALL, largest * scale, 1.0, 0.0)
+                scale = scale * where_above(is_small, 0.0, _SCALE, 1.0)
+                store(rescalings, site, load(rescalings, site) + is_small)
+            for state in range(len(partial)):
+                store(partial, (state, site), load(partial, (state, site)) * scale)
+        store(scales, site, scale)
+
+
+@step
+def _pass_up(tree: BinaryTree, work: Workspace, count: int) -> None:
+    """Fill each node's message, children first."""
+    leaves = len(tree.leaf_rows)
+    partial = work.vectors[0]
+    states = len(partial)
+    rescalings = work.scales[-1]
+    for site in range(count):
+        rescalings[site] = 0.0
+    for inner in range(len(tree.children)):
+        for side in range(2):
+            child = tree.children[inner, side]
+            if child < leaves:
+                _look_up_tip(tree.tips[child], work.tip_offsets[child], work.messages[tree.slots[child]], count)
+        one = work.messages[tree.slots[tree.children[inner, 0]]]
+        other = work.messages[tree.slots[tree.children[inner, 1]]]
+        _join(one, other, partial, work.scales[inner], rescalings, count)
+        message = work.messages[tree.slots[leaves + inner]]
+        if tree.heights[inner]:
+            _multiply(tree.matrices[inner], (tree.heights[inner], states), (states, 1), partial, message, count)
+        else:
+            _copy(partial, message, count)
+
+
+@step
+def _pass_down(tree: BinaryTree, gradients: Gradients, work: Workspace, first: int, real: int, count: int) -> None:
+    """Overwrite each node's message with the gradient with respect to it, parents first. The root's is done."""
+    leaves = len(tree.leaf_rows)
+    partial = work.vectors[0]
+    outside = work.vectors[1]
+    states = len(partial)
+    for inner in range(len(tree.children) - 1, -1, -1):
+        above = work.messages[leaves + inner]
+        one = work.messages[tree.children[inner, 0]]
+        other = work.messages[tree.children[inner, 1]]
+        for site in range(0, count, WIDTH):
+            scale = load(work.scales, (inner, site))
+            for state in range(states):
+                store(partial, (state, site), load(one, (state, site)) * load(other, (state, site)) * scale)
+
+        height = tree.heights[inner]
+        if height:
+            _add_outer_products(gradients.matrices[inner], height, above, partial, count)
+            _multiply(tree.matrices[inner], (states, height), (1, states), above, outside, count)
+        else:
+            _copy(above, outside, count)
+        if len(gradients.posteriors):
+            for state in range(states):
+                for site in range(real):
+                    gradients.posteriors[inner, state, first + site] = partial[state, site] * outside[state, site]
+
+        for site in range(0, count, WIDTH):
+            scale = load(work.scales, (inner, site))
+            for state in range(states):
+                scaled_outside = load(outside, (state, site)) * scale
+                from_one = load(one, (state, site))
+                store(one, (state, site), scaled_outside * load(other, (state, site)))
+                store(other, (state, site), scaled_outside * from_one)
+        for side in range(2):
+            child = tree.children[inner, side]
+            if child < leaves:
+                _add_to_tip(gradients.tips[child], work.tip_offsets[child], work.messages[child], count)
 
 
 @kernel
-def prune(
-    children: Array,
-    slots: Array,
-    leaf_rows: Array,
-    heights: Array,
-    matrices: Array,
-    tips: Array,
-    left_codes: Array,
-    right_codes: Array,
-    radix: int,
-    left: Array,
-    right: Array,
-    weights: Array,
-    log_likelihoods: Array,
-    flows: Array,
-    tip_flows: Array,
-    posteriors: Array,
-    messages: Array,
-    work: Array,
-    boosts: Array,
-    offsets: Array,
-) -> None:
-    """Fill `log_likelihoods` for the sites (`left`, `right`). The last four arguments are scratch.
+def prune(tree: BinaryTree, codes: SiteCodes, log_likelihoods: Array, gradients: Gradients, work: Workspace) -> None:
+    """Fill `log_likelihoods` for the sites of `codes`, and add to the `gradients` if they have weights.
 
-    `heights[inner]` is how many rows of a matrix are in use; 0 marks an identity, which gets no flow.
-    If there are `weights`, also add the gradient of the weighted sum of log-likelihoods: with respect to the inner
-    nodes' `matrices` to `flows`, and with respect to the leaves' tables `tips[leaf, code, state]` to `tip_flows`.
-    If there is room in `posteriors[inner, state, site]`, fill it too.
+    Going up, for a node v with the children c and d, and the matrix P[v] on its branch:
+
+        message[leaf] = tips[leaf, code]
+        partial[v] = message[c] * message[d]
+        message[v] = P[v] @ partial[v]
+        likelihood = message[root][0]
+
+    Going down, where `above[v]` is the gradient with respect to `message[v]`:
+
+        above[root][0] = weight / likelihood
+        outside[v] = P[v].T @ above[v]
+        above[c] = outside[v] * message[d]
+        gradient of P[v] += above[v] @ partial[v].T
+        posterior[v] = outside[v] * partial[v]
+
+    The pass down needs every message, so each node must then have its own slot.
     """
-    leaves, (_, states, block) = len(leaf_rows), messages.shape
-    root, tally = leaves + len(children) - 1, len(boosts) - 1
-    for first in range(0, len(left), block):
-        real = min(block, len(left) - first)
-        count = (real + STRIDE - 1) // STRIDE * STRIDE
-        in_order = radix == 1  # then a leaf's codes can be read as they lie
-        for s in range(real):
-            in_order &= fetch(left, first + s) == fetch(left, first) + s
-        for leaf in range(leaves):
-            row = leaf_rows[leaf]
-            if in_order:
-                origin = np.int64(left[first])
-                for s in range(real):
-                    offsets[leaf, s] = fetch(left_codes, (row, origin + s)) * states
-            else:
-                for s in range(real):
-                    code = fetch(left_codes, (row, fetch(left, first + s))) * radix
-                    offsets[leaf, s] = (code + fetch(right_codes, (row, fetch(right, first + s)))) * states
-            for s in range(real, count):
-                offsets[leaf, s] = 0
-        for s in range(count):
-            boosts[tally, s] = 0.0
+    _, states, block = work.messages.shape
+    root = len(tree.leaf_rows) + len(tree.children) - 1
+    likelihoods = work.messages[tree.slots[root], 0]
+    rescalings = work.scales[-1]
+    logs = work.vectors[0, 0]
+    for first in range(0, len(log_likelihoods), block):
+        real = min(block, len(log_likelihoods) - first)
+        count = (real + STRIDE - 1) // STRIDE * STRIDE  # with padding
+        _locate_tips(tree.leaf_rows, codes, first, real, count, states, work.tip_offsets)
+        _pass_up(tree, work, count)
+        for site in range(0, count, WIDTH):
+            store(logs, site, log(load(likelihoods, site)) - load(rescalings, site) * _LOG_SCALE)
+        for site in range(real):
+            log_likelihoods[first + site] = logs[site]
 
-        for inner in range(len(children)):
-            for side in range(2):
-                if children[inner, side] < leaves:
-                    _look_up_leaf(tips, children[inner, side], offsets, messages, slots[children[inner, side]], count)
-            _join(messages, slots[children[inner, 0]], slots[children[inner, 1]], work, boosts, inner, count)
-            if heights[inner]:
-                _multiply(
-                    matrices[inner], (heights[inner], states), (states, 1), work, messages, slots[leaves + inner], count
-                )
-            else:
-                _copy(work, 0, messages, slots[leaves + inner], count)
-        for s in range(0, count, WIDTH):
-            store(work, (0, 0, s), log(load(messages, (slots[root], 0, s))) - load(boosts, (tally, s)) * _LOG_BOOST)
-        for s in range(real):
-            log_likelihoods[first + s] = work[0, 0, s]
-        if not len(weights):
-            continue
-
-        # Going down, each message is overwritten by the gradient with respect to it.
-        for s in range(count):
-            possible = s < real and messages[root, 0, s] > _NEGLIGIBLE
-            messages[root, 0, s] = weights[first + s] / messages[root, 0, s] if possible else 0.0
-        for inner in range(len(children) - 1, -1, -1):
-            node, one, other = leaves + inner, children[inner, 0], children[inner, 1]
-            for s in range(0, count, WIDTH):
-                boost = load(boosts, (inner, s))
-                for a in range(states):
-                    store(work, (0, a, s), load(messages, (one, a, s)) * load(messages, (other, a, s)) * boost)
-            if heights[inner]:
-                _add_flow(flows, inner, heights[inner], messages, node, work, count)
-                _multiply(matrices[inner], (states, heights[inner]), (1, states), messages[node:], work, 1, count)
-            else:
-                _copy(messages, node, work, 1, count)
-            if len(posteriors):
-                for a in range(states):
-                    for s in range(real):
-                        posteriors[inner, a, first + s] = work[0, a, s] * work[1, a, s]
-            for s in range(0, count, WIDTH):
-                boost = load(boosts, (inner, s))
-                for a in range(states):
-                    shared, from_one = load(work, (1, a, s)) * boost, load(messages, (one, a, s))
-                    store(messages, (one, a, s), shared * load(messages, (other, a, s)))
-                    store(messages, (other, a, s), shared * from_one)
-            for side in range(2):
-                leaf = children[inner, side]
-                for s in range(0, count if leaf < leaves else 0, WIDTH):
-                    for a in range(0, states, 4):
-                        m0, m1 = load(messages, (leaf, a, s)), load(messages, (leaf, a + 1, s))
-                        m2, m3 = load(messages, (leaf, a + 2, s)), load(messages, (leaf, a + 3, s))
-                        scatter_four(tip_flows, (leaf, 0, a), offsets, (leaf, s), (m0, m1, m2, m3))
+        if len(gradients.weights):
+            for site in range(count):
+                is_possible = site < real and likelihoods[site] > _NEGLIGIBLE
+                likelihoods[site] = gradients.weights[first + site] / likelihoods[site] if is_possible else 0.0
+            _pass_down(tree, gradients, work, first, real, count)

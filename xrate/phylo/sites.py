@@ -1,4 +1,8 @@
-"""The distinct observations that an alignment offers a chain, so that each is computed once."""
+"""The distinct observations that an alignment offers a chain, so that each is computed once.
+
+A symbol is what one row shows in one column, and a pattern is a distinct column of symbols. A chain may read several
+columns: a code numbers a distinct word that a row shows in them, and a site is a distinct column of codes.
+"""
 
 from typing import NamedTuple
 
@@ -25,61 +29,93 @@ class Place(NamedTuple):
 Layout = tuple[Place | None, ...]
 
 
-class Window(NamedTuple):
-    """The columns on one side of a layout. `codes[row, pattern]` numbers the rows of `symbols`."""
+class SidePatterns(NamedTuple):
+    """The distinct observations at the places on one side of a layout."""
 
-    pattern_at: np.ndarray
-    codes: np.ndarray
-    symbols: np.ndarray
+    pattern_at: np.ndarray  # [anchor]
+    codes: np.ndarray  # [row, pattern]
+    symbols: np.ndarray  # [code, place]
+
+
+class SiteCodes(NamedTuple):
+    """Sites as kernels read them. A row's code is its code on the left times `radix`, plus its code on the right."""
+
+    left_codes: np.ndarray  # [row, pattern on the left]
+    right_codes: np.ndarray  # [row, pattern on the right]
+    radix: int
+    left: np.ndarray  # [site] its pattern on the left
+    right: np.ndarray  # [site] its pattern on the right
 
 
 class Columns:
-    """An encoded alignment. `patterns` has one more row and one more pattern than the data, both all missing."""
+    """An encoded alignment, as `patterns[row, pattern]` and the `pattern_of` each column.
+
+    `patterns` has one more row and one more pattern than the data, both all missing.
+    """
 
     def __init__(self, symbols: np.ndarray, alphabet: Alphabet) -> None:
         self.alphabet = alphabet
         radix = int(symbols.max(initial=0)) + 1
         if len(symbols) == 1:
-            self.pattern_of, distinct = symbols[0], np.arange(radix)[None]
+            self.pattern_of = symbols[0]
+            distinct = np.arange(radix)[None]
         else:
             self.pattern_of, firsts = number_columns(symbols, radix)
             distinct = symbols.take(firsts, axis=1)
         self.patterns = np.full((len(symbols) + 1, distinct.shape[1] + 1), alphabet.missing, np.uint8)
         self.patterns[:-1, :-1] = distinct
 
-    def window(self, places: list[Place], anchors: np.ndarray) -> Window:
-        """The patterns that `places` show from each of the column boundaries `anchors`."""
-        alphabet, blank = self.alphabet, self.patterns.shape[1] - 1
+    def read(self, places: list[Place], anchors: np.ndarray) -> SidePatterns:
+        """What `places` show from each of the column boundaries `anchors`."""
         if not places:
-            return Window(
-                np.zeros(len(anchors), np.int32), np.zeros((len(self.patterns), 1), np.uint16), np.zeros((1, 0), int)
-            )
-        fence = np.array([blank], self.pattern_of.dtype)
-        fenced = np.concatenate([fence, self.pattern_of, fence])
+            one_code = np.zeros((len(self.patterns), 1), np.uint16)
+            return SidePatterns(np.zeros(len(anchors), np.int32), one_code, np.zeros((1, 0), int))
+        # Many spans share each anchor, so there is less to read if every possible anchor is read once.
+        least = int(anchors.min(initial=0))
+        most = int(anchors.max(initial=0))
+        if len(anchors) > most - least + 1:
+            pattern_at, shown = self._number_patterns(places, np.arange(least, most + 1))
+            pattern_at = pattern_at[anchors - least]
+        else:
+            pattern_at, shown = self._number_patterns(places, anchors)
+        codes, symbols = self._number_words(places, shown)
+        return SidePatterns(pattern_at, codes, symbols)
+
+    def _number_patterns(self, places: list[Place], anchors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A number for what each anchor shows, and [place, number] the pattern of the column at each place."""
+        blank = self.patterns.shape[1] - 1
+        beyond_the_end = np.array([blank], self.pattern_of.dtype)
+        fenced = np.concatenate([beyond_the_end, self.pattern_of, beyond_the_end])
         seen = np.array([fenced.take(anchors + np.intp(place.offset + 1), mode="clip") for place in places])
         if len(places) == 1 and len(anchors) >= blank:
-            pattern_at, words = seen[0].astype(np.int32, copy=False), np.arange(blank + 1)[None]
-        else:
-            pattern_at, firsts = number_columns(seen, blank + 1)
-            words = seen[:, firsts]
-        radix, codes, symbols = alphabet.gap + 1, None, np.zeros((1, 0), int)
-        for place, shown in zip(places, words, strict=True):
-            letters = self.patterns.take(shown, axis=1)
-            letters = alphabet.complements[letters] if place.complemented else letters
+            return seen[0].astype(np.int32, copy=False), np.arange(blank + 1)[None]
+        numbers, firsts = number_columns(seen, blank + 1)
+        return numbers, seen[:, firsts]
+
+    def _number_words(self, places: list[Place], shown: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The codes and the symbols of `SidePatterns`. Words are numbered afresh as each place lengthens them."""
+        radix = self.alphabet.gap + 1
+        codes = None
+        symbols = np.zeros((1, 0), int)
+        for place, patterns in zip(places, shown, strict=True):
+            letters = self.patterns.take(patterns, axis=1)
+            if place.complemented:
+                letters = self.alphabet.complements[letters]
             keys = letters.astype(np.int32) if codes is None else codes * np.int32(radix) + letters
-            codes, kept = compact(keys, len(symbols) * radix)
-            if len(kept) > MAX_CODES:
+            codes, distinct_keys = compact(keys, len(symbols) * radix)
+            if len(distinct_keys) > MAX_CODES:
                 raise AlignmentError(f"rows show more than {MAX_CODES:,} different words to one chain")
-            symbols = np.column_stack([symbols[kept // radix], kept % radix])
+            symbols = np.column_stack([symbols[distinct_keys // radix], distinct_keys % radix])
         assert codes is not None
-        return Window(pattern_at, codes, symbols)
+        return codes, symbols
 
 
 def word_weights(letters: np.ndarray, symbols: np.ndarray) -> np.ndarray:
     """[code, word] products of `letters[symbol, letter]`. A word's first position varies fastest."""
     table = np.ones((len(symbols), 1))
     for shown in symbols.T:
-        table = (letters[shown][:, :, None] * table[:, None, :]).reshape(len(table), letters.shape[1] * table.shape[1])
+        words = letters.shape[1] * table.shape[1]
+        table = (letters[shown][:, :, None] * table[:, None, :]).reshape(len(table), words)
     return table
 
 
@@ -87,50 +123,66 @@ class Sites:
     """A site is a pattern on the left with a pattern on the right. `site_of` gives one for each span."""
 
     def __init__(self, columns: Columns, layout: Layout, starts: np.ndarray, ends: np.ndarray) -> None:
-        self.alphabet, self.layout = columns.alphabet, layout
-        sides = [[place for place in layout if place and place.side == side] for side in (0, 1)]
-        windows, patterns = [], []
-        for places, anchors in zip(sides, (starts, ends), strict=True):
-            # Many spans share each anchor, so there is less to read if every possible anchor is read once.
-            least, most = int(anchors.min(initial=0)), int(anchors.max(initial=0))
-            repeats = places and len(anchors) > most - least + 1
-            windows.append(columns.window(places, np.arange(least, most + 1) if repeats else anchors))
-            patterns.append(windows[-1].pattern_at[anchors - least] if repeats else windows[-1].pattern_at)
-        self.left_codes, self.right_codes = windows[0].codes, windows[1].codes
-        kinds = self.left_codes.shape[1], self.right_codes.shape[1]
-        self.site_of, firsts = number_distinct(patterns[0] * np.int64(kinds[1]) + patterns[1], kinds[0] * kinds[1])
-        self.left, self.right = patterns[0][firsts], patterns[1][firsts]
-        self.side_symbols = windows[0].symbols, windows[1].symbols
-        self.radix = len(windows[1].symbols)
-        self._vectors: tuple[tuple, np.ndarray] = (), np.zeros(0)
+        self.alphabet = columns.alphabet
+        self.layout = layout
+        left = columns.read([place for place in layout if place and place.side == 0], starts)
+        right = columns.read([place for place in layout if place and place.side == 1], ends)
+        self.left_codes = left.codes
+        self.right_codes = right.codes
+        self.side_symbols = (left.symbols, right.symbols)
+        self.radix = len(right.symbols)
+
+        left_count = left.codes.shape[1]
+        right_count = right.codes.shape[1]
+        pairs = left.pattern_at * np.int64(right_count) + right.pattern_at
+        self.site_of, firsts = number_distinct(pairs, left_count * right_count)
+        self.left = left.pattern_at[firsts]
+        self.right = right.pattern_at[firsts]
+        # One attribute holds both the arguments and the result, so that no thread sees half a change.
+        self._last_vectors: tuple[tuple, np.ndarray] = ((), np.zeros(0))
 
     def __len__(self) -> int:
         return len(self.left)
 
+    def site_codes(self, chosen: np.ndarray | slice) -> SiteCodes:
+        return SiteCodes(self.left_codes, self.right_codes, self.radix, self.left[chosen], self.right[chosen])
+
     def codes(self, rows: np.ndarray | slice, sites: np.ndarray | slice) -> np.ndarray:
         """[row, site] numbers of the rows of `symbols`."""
         left = self.left_codes[rows].take(self.left[sites], axis=1)
-        return (
-            left
-            if self.radix == 1
-            else left * np.int32(self.radix) + self.right_codes[rows].take(self.right[sites], axis=1)
-        )
+        if self.radix == 1:
+            return left
+        right = self.right_codes[rows].take(self.right[sites], axis=1)
+        return left * np.int32(self.radix) + right
 
     @lazy
     def symbols(self) -> np.ndarray:
         """[code, terminal] what a row shows to each terminal of the chain."""
         left, right = self.side_symbols
-        by_side = iter(np.repeat(left, len(right), axis=0).T), iter(np.tile(right, (len(left), 1)).T)
-        missing = np.full(len(left) * len(right), self.alphabet.missing)
-        return np.column_stack([next(by_side[place.side]) if place else missing for place in self.layout])
+        left_places = iter(np.repeat(left, len(right), axis=0).T)
+        right_places = iter(np.tile(right, (len(left), 1)).T)
+        by_terminal = []
+        for place in self.layout:
+            if place is None:
+                by_terminal.append(np.full(len(left) * len(right), self.alphabet.missing))
+            elif place.side == 0:
+                by_terminal.append(next(left_places))
+            else:
+                by_terminal.append(next(right_places))
+        return np.column_stack(by_terminal)
 
     def readings(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each word of tokens that the first row may show at a site: the site, the word's number, and its weight."""
-        shown, letters = self.symbols[self.codes(slice(1), slice(None))[0]], self.alphabet.weights
-        sites, words, weights = np.arange(len(self)), np.zeros(len(self), np.int64), np.ones(len(self))
-        for symbols in shown.T[::-1]:
+        (codes,) = self.codes(slice(1), slice(None))
+        letters = self.alphabet.weights
+        sites = np.arange(len(self))
+        words = np.zeros(len(self), np.int64)
+        weights = np.ones(len(self))
+        for symbols in self.symbols[codes].T[::-1]:
+            # Each reading so far branches into one for each token that the next symbol may stand for.
             earlier, tokens = np.nonzero(letters[symbols[sites]])
-            sites, words = sites[earlier], words[earlier] * letters.shape[1] + tokens
+            sites = sites[earlier]
+            words = words[earlier] * letters.shape[1] + tokens
             weights = weights[earlier] * letters[symbols[sites], tokens]
         return sites, words, weights
 
@@ -139,20 +191,25 @@ class Sites:
 
         A residue is read `right`, or with the chance `wrong` as any one of the other tokens.
         """
-        key, weights = (states, right, wrong), self.alphabet.weights
-        if (kept := self._vectors)[0] != key:
-            mistaken = (weights.sum(axis=1, keepdims=True) - weights) / max(weights.shape[1] - 1, 1)
-            letters = right * weights + wrong * mistaken
-            letters[self.alphabet.missing :] = 1.0
-            table = word_weights(letters, self.symbols)
-            vectors = np.zeros((len(table), padded(states)), table.dtype)
-            vectors[:, :states] = np.tile(table, states // table.shape[1])
-            self._vectors = kept = key, vectors
-        return kept[1]
+        arguments = (states, right, wrong)
+        last_arguments, last_vectors = self._last_vectors
+        if arguments == last_arguments:
+            return last_vectors
+        weights = self.alphabet.weights
+        other_tokens = max(weights.shape[1] - 1, 1)
+        mistaken = (weights.sum(axis=1, keepdims=True) - weights) / other_tokens
+        letters = right * weights + wrong * mistaken
+        letters[self.alphabet.missing :] = 1.0
+        by_word = word_weights(letters, self.symbols)
+        vectors = np.zeros((len(by_word), padded(states)), by_word.dtype)
+        vectors[:, :states] = np.tile(by_word, states // by_word.shape[1])
+        self._last_vectors = (arguments, vectors)
+        return vectors
 
 
 def tiled_sites(columns: Columns, width: int) -> tuple[Sites, np.ndarray]:
     """The alignment cut into consecutive words of `width` columns, and how often each distinct word occurs."""
     starts = np.arange(0, len(columns.pattern_of), width)
-    sites = Sites(columns, tuple(Place(0, offset) for offset in range(width)), starts, starts)
+    layout = tuple(Place(0, offset) for offset in range(width))
+    sites = Sites(columns, layout, starts, starts)
     return sites, np.bincount(sites.site_of, minlength=len(sites)).astype(float)

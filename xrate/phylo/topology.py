@@ -6,7 +6,57 @@ import numpy as np
 
 from xrate.model.tree import Tree
 
-_GOLDEN = 0.6180339887
+_GOLDEN_RATIO = 0.6180339887
+_MOST_CHILDREN_IN_ORDER = 8
+
+
+def _interleaved(parts: list[int]) -> list[int]:
+    """A fixed shuffle. Runs of agreeing children would drive the other states below the smallest double."""
+    order = sorted(range(len(parts)), key=lambda k: k * _GOLDEN_RATIO % 1)
+    return [parts[k] for k in order]
+
+
+def _place_rows(tree: Tree, unplaced: dict[str, int]) -> dict[int, int]:
+    """The row of each node that has one, taken out of `unplaced`. A name that repeats belongs to a leaf first."""
+    inner_nodes = [node for node, below in enumerate(tree.children) if below]
+    row_of = {}
+    for node in tree.leaves + inner_nodes:
+        if tree.names[node] in unplaced:
+            row_of[node] = unplaced.pop(tree.names[node])
+    return row_of
+
+
+class _Joiner:
+    """Builds the binary tree. Until the leaves have been counted, leaf k is written ~k, and inner node k is k."""
+
+    def __init__(self) -> None:
+        self.leaf_rows: list[int] = []
+        self.joins: list[tuple[int, int]] = []
+        self.tops: list[int] = []  # for each tree node, the binary node that stands for it
+
+    def add_tree(self, tree: Tree, row_of: dict[int, int], blank_row: int, every_node: bool) -> None:
+        self.tops = [0] * len(tree)
+        for node in reversed(range(len(tree))):
+            children = tree.children[node]
+            parts = [self.tops[child] for child in children]
+            if len(parts) > _MOST_CHILDREN_IN_ORDER:
+                parts = _interleaved(parts)
+            if node in row_of or not children:
+                parts.append(self._new_leaf(row_of.get(node, blank_row)))
+            if len(parts) == 1 and (children or every_node):
+                parts.append(self._new_leaf(blank_row))
+            top = parts[0]
+            for part in parts[1:]:
+                self.joins.append((top, part))
+                top = len(self.joins) - 1
+            self.tops[node] = top
+
+    def _new_leaf(self, row: int) -> int:
+        self.leaf_rows.append(row)
+        return ~(len(self.leaf_rows) - 1)
+
+    def final_numbers(self, nodes: np.ndarray) -> np.ndarray:
+        return np.where(nodes < 0, ~nodes, nodes + len(self.leaf_rows))
 
 
 class Topology:
@@ -20,55 +70,35 @@ class Topology:
 
     def __init__(self, tree: Tree | None, rows: Sequence[str], every_node: bool = False) -> None:
         unplaced = {name: number for number, name in enumerate(rows)}
-        leaf_rows: list[int] = []
-        joins: list[tuple[int, int]] = []  # leaf k is written ~k until the leaves have been counted
-        tops: dict[int, int] = {}
-
-        def new_leaf(row: int) -> int:
-            leaf_rows.append(row)
-            return ~(len(leaf_rows) - 1)
-
+        joiner = _Joiner()
         if tree is not None and (len(tree) > 1 or every_node):
-            by_priority = sorted(range(len(tree)), key=lambda node: bool(tree.children[node]))
-            row_of = {node: unplaced.pop(tree.names[node]) for node in by_priority if tree.names[node] in unplaced}
-            for node in reversed(range(len(tree))):
-                parts = [tops[child] for child in tree.children[node]]
-                if len(parts) > 8:
-                    # Runs of agreeing children would drive the other states below the smallest double.
-                    parts = [parts[k] for k in sorted(range(len(parts)), key=lambda k: k * _GOLDEN % 1)]
-                if node in row_of or not parts:
-                    parts.append(new_leaf(row_of.get(node, len(rows))))
-                if len(parts) == 1 and (tree.children[node] or every_node):
-                    parts.append(new_leaf(len(rows)))
-                tops[node] = parts[0]
-                for part in parts[1:]:
-                    joins.append((tops[node], part))
-                    tops[node] = len(joins) - 1
+            joiner.add_tree(tree, _place_rows(tree, unplaced), len(rows), every_node)
 
-        def renumber(nodes: np.ndarray) -> np.ndarray:
-            return np.where(nodes < 0, ~nodes, nodes + len(leaf_rows))
-
-        self.leaf_rows = np.array(leaf_rows, np.int64)
+        self.leaf_rows = np.array(joiner.leaf_rows, np.int64)
         self.loose_rows = np.array(list(unplaced.values()), np.int64)
-        self.children = renumber(np.array(joins, np.int64).reshape(-1, 2))
-        self.size = len(leaf_rows) + len(joins)
-        self.inner_of = np.array([tops[node] for node in sorted(tops)], np.int64)
+        self.children = joiner.final_numbers(np.array(joiner.joins, np.int64).reshape(-1, 2))
+        self.size = len(self.leaf_rows) + len(self.children)
+        self.inner_of = np.array(joiner.tops, np.int64)
         self.branches = np.zeros(self.size, np.int64)
-        self.branches[renumber(self.inner_of)] = np.arange(len(tops))
+        self.branches[joiner.final_numbers(self.inner_of)] = np.arange(len(self.inner_of))
         self.own_slots = np.arange(self.size)
         self.shared_slots, self.shared_slot_count = self._share_slots()
 
     def _share_slots(self) -> tuple[np.ndarray, int]:
-        """With no down pass to come, a message's memory is free once its parent has read it."""
+        """With no pass down to come, a message's memory is free once its parent has read it."""
         leaves = len(self.leaf_rows)
-        slots, free, used = [0] * self.size, [], 2
+        slots = [0] * self.size
+        free = []
+        used = 2  # the first two are for a node's children that are leaves
         for node, pair in enumerate(self.children.tolist(), leaves):
             for side, child in enumerate(pair):
                 if child < leaves:
                     slots[child] = side
                 else:
                     free.append(slots[child])
-            if not free:
-                free, used = [used], used + 1
-            slots[node] = free.pop()
+            if free:
+                slots[node] = free.pop()
+            else:
+                slots[node] = used
+                used += 1
         return np.array(slots, np.int64), used

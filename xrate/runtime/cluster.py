@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from functools import partial
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from xrate.runtime.threads import available_cores, in_order, parallel_map, use_threads
 
@@ -19,11 +19,11 @@ _client: ContextVar[Any] = ContextVar("xrate_client", default=None)
 
 
 class ClusterUnavailable(Exception):
-    pass
+    """Dask is not installed, or its scheduler cannot be reached."""
 
 
 @contextmanager
-def _deaf_children() -> Iterator[None]:
+def _children_ignore_interrupts() -> Iterator[None]:
     """A terminal sends Ctrl-C to every process of a job. Those started here do not hear it, and end with this one."""
     if not hasattr(signal, "pthread_sigmask"):
         yield
@@ -58,15 +58,21 @@ def use_cluster(address: str | None, workers: int | None = None) -> Iterator[Non
     with ExitStack() as stack:
         target: Any = address
         if address == "local":
-            settings = {"threads_per_worker": 1, "memory_limit": 0, "dashboard_address": None}
-            with _deaf_children():
-                cluster = LocalCluster(n_workers=workers or available_cores(), silence_logs=logging.ERROR, **settings)
+            with _children_ignore_interrupts():
+                cluster = LocalCluster(
+                    n_workers=workers or available_cores(),
+                    threads_per_worker=1,
+                    memory_limit=0,
+                    dashboard_address=None,
+                    silence_logs=logging.ERROR,
+                )
                 target = stack.enter_context(cluster)
         try:
             client = stack.enter_context(Client(target, set_as_default=False))
         except (OSError, ValueError) as problem:
             raise ClusterUnavailable(f"cannot reach the Dask scheduler at {address}: {problem}") from problem
-        stack.callback(_client.reset, _client.set(client))
+        token = _client.set(client)
+        stack.callback(_client.reset, token)
         yield
 
 
@@ -88,24 +94,33 @@ def _submit(function: Callable, item: Any, *held: Any) -> Any:
 
 def distributed_map(function: Callable[[T], R], items: Iterable[T], is_light: Callable[[T], bool]) -> Iterator[R]:
     """`parallel_map`, for functions and items that can be pickled. Dask repeats any work that a lost worker took."""
-    if (client := _client.get()) is None:
+    client = _client.get()
+    if client is None:
         return parallel_map(function, items, is_light)
-    return in_order(partial(_submit, function), items, ahead=2 * max(sum(client.nthreads().values()), 2))
+    worker_threads = sum(client.nthreads().values())
+    return in_order(partial(_submit, function), items, ahead=2 * max(worker_threads, 2))
+
+
+class _Job(NamedTuple):
+    argument: Any
+    held: Any  # the object itself, or Dask's future for it
+    is_light: bool
 
 
 class Resident(Generic[T]):
     """Objects that are built once and stay where they were built. Dask builds a lost one again."""
 
     def __init__(self, build: Callable[[Any], T], seeds: Sequence[Any], is_light: Callable[[Any], bool]) -> None:
-        self.light = list(map(is_light, seeds))
+        self.light = [is_light(seed) for seed in seeds]
         self.is_remote = _client.get() is not None
-        self.held: list = (
-            [_submit(build, seed) for seed in seeds] if self.is_remote else list(parallel_map(build, seeds, is_light))
-        )
+        if self.is_remote:
+            self.held: list = [_submit(build, seed) for seed in seeds]
+        else:
+            self.held = list(parallel_map(build, seeds, is_light))
 
     def map(self, function: Callable[[Any, T], R], arguments: Sequence[Any]) -> Iterator[R]:
         """`function(argument, object)` for each object, in order."""
-        jobs = zip(arguments, self.held, self.light, strict=True)
+        jobs = map(_Job._make, zip(arguments, self.held, self.light, strict=True))
         if self.is_remote:
-            return in_order(lambda job: _submit(function, *job[:2]), jobs, ahead=len(self.held))
-        return parallel_map(lambda job: function(*job[:2]), jobs, lambda job: job[2])
+            return in_order(lambda job: _submit(function, job.argument, job.held), jobs, ahead=len(self.held))
+        return parallel_map(lambda job: function(job.argument, job.held), jobs, lambda job: job.is_light)

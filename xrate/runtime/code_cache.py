@@ -43,6 +43,8 @@ class _FilesByKey(IndexDataCacheFile):
 class CodeCache(FunctionCache):
     """`uses_numba_runtime` says whether the code counts references, and so needs numba's library to be loaded."""
 
+    _cache_file: IndexDataCacheFile
+
     def __init__(self, function: Callable, uses_numba_runtime: bool) -> None:
         super().__init__(function)
         self.uses_numba_runtime = uses_numba_runtime

@@ -10,5 +10,6 @@ class lazy(cached_property[T]):
     """Two threads may both find it. Python 3.11's `cached_property` prevents that by one lock for all objects."""
 
     def __get__(self, instance: Any, owner: Any = None) -> T:  # type: ignore[override]
-        value = instance.__dict__[self.attrname] = self.func(instance)
+        value = self.func(instance)
+        instance.__dict__[self.attrname] = value
         return value

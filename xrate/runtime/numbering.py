@@ -4,13 +4,17 @@ import numpy as np
 
 from xrate.runtime.jit import kernel
 
+_FIBONACCI_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio
+
 
 @kernel
 def _number_by_hash(keys: np.ndarray, table: np.ndarray, shift: int, numbers: np.ndarray, firsts: np.ndarray) -> int:
+    """Return how many keys differ. `table` is a hash table with linear probing, holding each number plus one."""
     count = 0
     for position in range(len(keys)):
-        slot = np.int64((np.uint64(keys[position]) * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(shift))
-        while table[slot] and keys[firsts[table[slot] - 1]] != keys[position]:
+        key = keys[position]
+        slot = np.int64((np.uint64(key) * _FIBONACCI_MULTIPLIER) >> np.uint64(shift))
+        while table[slot] and keys[firsts[table[slot] - 1]] != key:
             slot = (slot + 1) & (len(table) - 1)
         if not table[slot]:
             firsts[count] = position
@@ -26,22 +30,27 @@ def number_distinct(keys: np.ndarray, most: int = 2**31) -> tuple[np.ndarray, np
     If at `most` a few differ, the table is small enough to stay in the cache.
     """
     bits = (2 * min(len(keys), 8 * most) + 1).bit_length()
-    numbers, firsts = np.empty(len(keys), np.int32), np.empty(len(keys), np.int32)
-    count = _number_by_hash(
-        keys.astype(np.int64, copy=False), np.zeros(1 << bits, np.int32), 64 - bits, numbers, firsts
-    )
+    table = np.zeros(1 << bits, np.int32)
+    numbers = np.empty(len(keys), np.int32)
+    firsts = np.empty(len(keys), np.int32)
+    count = _number_by_hash(keys.astype(np.int64, copy=False), table, 64 - bits, numbers, firsts)
     return numbers, firsts[:count].copy()
 
 
 def number_columns(matrix: np.ndarray, radix: int) -> tuple[np.ndarray, np.ndarray]:
-    """`number_distinct` for the columns of a matrix whose entries are below `radix`."""
-    keys, bound = np.zeros(matrix.shape[1], np.int64), 1
+    """`number_distinct` for the columns of a matrix whose entries are below `radix`.
+
+    The rows become the digits of one key for each column. Before the keys would overflow, they are numbered afresh.
+    """
+    keys = np.zeros(matrix.shape[1], np.int64)
+    bound = 1
     for row in matrix:
         if bound * radix >= 2**63:
             numbers, firsts = number_distinct(keys)
-            if len(firsts) == len(keys):
+            if len(firsts) == len(keys):  # all differ already
                 return numbers, firsts
-            keys, bound = numbers.astype(np.int64), len(firsts)
+            keys = numbers.astype(np.int64)
+            bound = len(firsts)
         keys *= radix
         keys += row
         bound *= radix
@@ -49,19 +58,21 @@ def number_columns(matrix: np.ndarray, radix: int) -> tuple[np.ndarray, np.ndarr
 
 
 @kernel
-def _compact(keys: np.ndarray, ranks: np.ndarray, numbers: np.ndarray) -> None:
+def _number_by_table(keys: np.ndarray, table: np.ndarray, numbers: np.ndarray) -> None:
+    """`table[key]` holds the key's number plus one."""
     count = 0
     for position in range(len(keys)):
         key = np.uint64(keys[position])
-        if not ranks[key]:
+        if not table[key]:
             count += 1
-            ranks[key] = count
-        numbers[position] = ranks[key] - 1
+            table[key] = count
+        numbers[position] = np.uint16(table[key] - 1)
 
 
 def compact(keys: np.ndarray, bound: int) -> tuple[np.ndarray, np.ndarray]:
     """Sixteen-bit numbers for an array of keys below a small `bound`, and the key that each number stands for."""
-    ranks, numbers = np.zeros(bound, np.int32), np.empty(keys.shape, np.uint16)
-    _compact(keys.ravel(), ranks, numbers.ravel())
-    kept = np.flatnonzero(ranks)
-    return numbers, kept[np.argsort(ranks[kept])]
+    table = np.zeros(bound, np.int32)
+    numbers = np.empty(keys.shape, np.uint16)
+    _number_by_table(keys.ravel(), table, numbers.ravel())
+    distinct = np.flatnonzero(table)
+    return numbers, distinct[np.argsort(table[distinct])]

@@ -17,7 +17,7 @@ import numba
 import numpy as np
 
 Lanes = Any
-Index = int | tuple[int, ...]
+Index = Any  # an integer of Python's or NumPy's, or a tuple of them
 
 EXP_FLOOR = -700.0
 

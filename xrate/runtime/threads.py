@@ -14,23 +14,25 @@ from typing import TypeVar
 T = TypeVar("T")
 R = TypeVar("R")
 
-_count: ContextVar[int | None] = ContextVar("xrate_threads", default=None)
+_thread_count: ContextVar[int | None] = ContextVar("xrate_threads", default=None)
 _observer: ContextVar[Callable[[Iterable, Iterator], Iterator] | None] = ContextVar("xrate_observer", default=None)
-_worker = threading.local()
+_this_thread = threading.local()
 
 
 def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
 @contextmanager
 def use_threads(count: int | None) -> Iterator[None]:
     """Run the enclosed work on `count` threads; None means one for each available core."""
-    token = _count.set(count)
+    token = _thread_count.set(count)
     try:
         yield
     finally:
-        _count.reset(token)
+        _thread_count.reset(token)
 
 
 @contextmanager
@@ -43,10 +45,14 @@ def observing_maps(observer: Callable[[Iterable, Iterator], Iterator]) -> Iterat
         _observer.reset(token)
 
 
+def _mark_as_worker() -> None:
+    _this_thread.is_worker = True
+
+
 @cache
 def _pool(count: int, process: int) -> ThreadPoolExecutor:
     """Keyed by process, because a forked child inherits the pool but not its threads."""
-    return ThreadPoolExecutor(count, "xrate", initializer=lambda: setattr(_worker, "busy", True))
+    return ThreadPoolExecutor(count, "xrate", initializer=_mark_as_worker)
 
 
 class _Deferred(Future[R]):
@@ -82,20 +88,24 @@ def parallel_map(
 
     Work that `is_light` is nearly all Python, so threads would only fight over it. It is done on this one.
     """
-    results, observer = _mapped(function, items, is_light), _observer.get()
+    results = _mapped(function, items, is_light)
+    observer = _observer.get()
     return observer(items, results) if observer else results
 
 
 def _mapped(function: Callable[[T], R], items: Iterable[T], is_light: Callable[[T], bool]) -> Iterator[R]:
-    count = _count.get() or available_cores()
+    count = _thread_count.get() or available_cores()
     rest = iter(items)
     head = list(islice(rest, 2))
-    if count == 1 or len(head) < 2 or hasattr(_worker, "busy"):
+    is_nested = getattr(_this_thread, "is_worker", False)
+    if count == 1 or len(head) < 2 or is_nested:
         yield from map(function, chain(head, rest))
         return
     pool = _pool(count, os.getpid())
 
     def submit(item: T) -> Future[R]:
-        return _Deferred(partial(function, item)) if is_light(item) else pool.submit(function, item)
+        if is_light(item):
+            return _Deferred(partial(function, item))
+        return pool.submit(function, item)
 
     yield from in_order(submit, chain(head, rest), ahead=3 * count)
