@@ -169,8 +169,12 @@ def test_an_error_names_file_line_and_cause(xrate, fault, cause):
 @pytest.mark.parametrize("name", preset_names())
 def test_every_preset_is_clean_and_survives_writing(xrate, name):
     assert xrate("--check", "-g", name).out.endswith("no problems found\n")
-    text = format_grammars(GrammarFile.open(name).grammars(MacroContext([DATA])))
+    file = GrammarFile.open(name)
+    text = format_grammars(file.grammars(MacroContext([DATA])))
     assert format_grammars([load(text)]) == text
+    for option in map(str.lower, file.options):
+        with pytest.raises(GrammarError, match=f"the option {option} .*takes"):
+            file.grammars(MacroContext([DATA], {option: parse_sexpr("no value")}))
     assert re.search(rf"^{name} +\S", xrate("--list-presets").out, re.M)
 
 

@@ -1,44 +1,14 @@
 ;; Building blocks for models of one gene: its start codon to its stop codon, as a single sequence.
 ;; A model defines (&parameters) and (&states), then calls (&genes). From those, two options make its variants:
 ;; classes=3 mixes three sets of parameters, and copies=3 chains three copies of the states, which gives lengths a hump.
-(&include "parts/dna.inc")
-(&option CLASSES 1)
-(&option COPIES 1)
-(&if (&and (&geq CLASSES 1) (&geq COPIES 1)) () (&error classes and copies must be at least 1))
-
-;; Each class has its own parameters and chains, and each copy in it has its own states.
-(&macro own (NAME) (&cat NAME _ KIND))
-(&macro at (NAME) (&cat NAME _ KIND _ COPY))
-
-(&macro when (TEST ITEM) (&foreach EACH (&if TEST (ITEM) ()) EACH))
-(&macro letters (WORD) ((&item 1 WORD) (&item 2 WORD) (&item 3 WORD)))
-(&macro terminals (NAME) ((&cat NAME _1) (&cat NAME _2) (&cat NAME _3)))
-(&define CODONS ((&foreach-token X (&foreach-token Y (&foreach-token Z (&cat X Y Z))))))
-(&define SENSE ((&foreach WORD CODONS (&when (&neq (&translate WORD) *) WORD))))
-(&define STOPS ((&foreach WORD CODONS (&when (&eq (&translate WORD) *) WORD))))
+(&include "parts/choices.inc")
+(&option CLASSES 1 (integer (min 1) (max 100)) (about "the number of classes of genes"))
+(&option COPIES 1 (integer (min 1) (max 100)) (about "the number of chained copies of the states"))
 
 ;; Classes start with tastes for G and C below, at and above the data's, or training could not part them.
 (&macro gc-odds ()
  (&div (&sum 0.001 (&frequency c) (&frequency g)) (&sum 0.001 (&frequency a) (&frequency t))))
-(&macro taste (BASE) (&lookup BASE TASTES))
-(&macro codon-taste (WORD) (&mul (&foreach BASE (&letters WORD) (&taste BASE))))
 
-;; Probabilities in proportion to the weights of ((NAME WEIGHT) ...), with a prior worth one count each.
-(&macro choice (OPTIONS)
- (&define TOTAL (&sum (&foreach OPTION OPTIONS (&item 2 OPTION))))
- (&define MEAN (&div TOTAL (&sum (&foreach OPTION OPTIONS 1))))
- (pgroup ((&foreach OPTION OPTIONS ((&item 1 OPTION) (&div (&item 2 OPTION) TOTAL)))))
- (pseudocounts (&foreach OPTION OPTIONS ((&item 1 OPTION) (&div (&item 2 OPTION) MEAN)))))
-(&macro base-choice (PREFIX) (&choice ((&foreach-token BASE ((&own (&cat PREFIX BASE)) (&taste BASE))))))
-
-;; The chain (&terminals (&own NAME)), over the codons of ((CODON WEIGHT) ...).
-(&macro codon-chain (NAME WEIGHTS)
- (&choice ((&foreach PAIR WEIGHTS ((&own (&cat NAME _ (&item 1 PAIR))) (&item 2 PAIR)))))
- (chain (update-policy parametric) (terminal (&terminals (&own NAME)))
-  (&foreach PAIR WEIGHTS
-   (initial (state (&letters (&item 1 PAIR))) (prob (&own (&cat NAME _ (&item 1 PAIR))))))))
-
-(&include "parts/rule.inc")
 (&macro emit-after (CONTEXT NAME TERMINALS)
  (transform (from ((&foreach EACH CONTEXT EACH) NAME))
   (to ((&foreach EACH CONTEXT EACH) (&foreach EACH TERMINALS EACH) (&cat NAME *)))
@@ -53,7 +23,7 @@
 
 ;; With the option leader=N, the N codons after the start have a chain of their own.
 (&macro start-and-stop ()
- (&option LEADER 0)
+ (&option LEADER 0 (integer (min 0) (max 1000)) (about "the number of codons after the start that differ from the rest"))
  (&codon-chain start
   ((&foreach WORD SENSE (WORD (&lookup WORD ((atg 700) (gtg 150) (ttg 100) (WORD 1)))))))
  (&if STOPS () (&error this genetic code has no codon that only stops))

@@ -4,15 +4,13 @@
 (&macro sense (A B C) (&neq (&translate A B C) *))
 (&macro synonymous (A B C X Y Z) (&eq (&translate A B C) (&translate X Y Z)))
 
-;; F3x4: the product of the data's base frequencies at the three positions, over the sense codons.
-(&macro f3x4 (A B C) (&mul (&sense A B C) (&frequency A 1 3) (&frequency B 2 3) (&frequency C 3 3)))
+;; The frequencies are F3x4: the product of the data's base frequencies at the three positions, over the sense codons.
 (&macro codon-parameters ()
  (parametric)
  (require-parse)
- (&define TOTAL (&sum (&foreach-token A (&foreach-token B (&foreach-token C (&f3x4 A B C))))))
- (const-pgroup
+ (counted-pgroup (by position)
   ((&foreach-token A (&foreach-token B (&foreach-token C
-    (&if (&sense A B C) ((&cat pi_ A B C) (&div (&f3x4 A B C) TOTAL)) ()))))))
+    (&if (&sense A B C) ((&cat pi_ A B C) (&cat A B C)) ()))))))
  ;; At this mu, a codon changes about once per unit time.
  (rate (mu 9) (kappa 2)))
 
@@ -48,7 +46,7 @@
  (&site-class Positive SHARE omega)
  (wiggle (name positive_selection) (nonterminal Positive)))
 (&macro beta-classes (SHARE)
- (&option CLASSES 10)
+ (&option CLASSES 10 (integer (min 1) (max 1000)) (about "the number of classes of the beta distribution"))
  (rate (p 0.5 (min 0.005) (max 99)) (q 0.8 (min 0.005) (max 99)))
  (&foreach-integer K (1 CLASSES)
   (&site-class (&cat Beta K) (SHARE / CLASSES) (beta-quantile p q (&div (&sub K 0.5) CLASSES)))))
@@ -64,6 +62,7 @@
  (&foreach-token X (&foreach-token Y (&foreach-token Z
   (&empirical-change A B C X Y Z (&sum (&neq A X) (&neq B Y) (&neq C Z)))))))
 (&macro empirical-codons (MOST)
+ (&option MATRIX free)  ; with gamma or pi, training still fits every rate
  (update-rules 0)
  (require-parse)
  (&define SENSE (&sum (&foreach-token A (&foreach-token B (&foreach-token C (&sense A B C))))))

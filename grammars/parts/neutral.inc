@@ -1,8 +1,8 @@
 ;; The neutral process of the genome presets: HKY85, at about one substitution per unit of the tree's length.
 ;; For use inside a grammar that includes sites.inc.
 (parametric)
-(&option KAPPA 4)
-(&option GC 0.42)
+(&option KAPPA 4 (number (above 0)) (about "the bias towards transitions"))
+(&option GC 0.42 (number (above 0) (below 1)) (about "the share of G and C"))
 (rate (mu (&div 1 (&sum 0.5 (&mul KAPPA GC (&sub 1 GC))))) (kappa KAPPA))
 (pgroup ((pi_a (&div (&sub 1 GC) 2)) (pi_c (&div GC 2)) (pi_g (&div GC 2)) (pi_t (&div (&sub 1 GC) 2))))
 (&macro share (X) (&cat pi_ X))

@@ -1,38 +1,60 @@
-"""The `chain` and `hybrid-chain` forms."""
+"""The `chain`, `hybrid-chain` and `branch-speed` forms."""
 
-from typing import Any, get_args
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, get_args
+
+import numpy as np
 
 from xrate.language.clauses import Clauses, Warn, atoms_of
 from xrate.language.expressions import ExpressionReader
 from xrate.language.sexpr import Form, excerpt
 from xrate.model.alphabet import Alphabet
 from xrate.model.chain import Chain, HybridChain, Policy, StateSpace
-from xrate.model.errors import GrammarError, suggestion
+from xrate.model.errors import GrammarError, plural, suggestion
 from xrate.model.expression import SUM, Expression
+from xrate.model.grammar import Grammar
+from xrate.model.tape import Tape
 
 MAX_STATES = 4096
+_BALANCE_TOLERANCE = 0.02  # files written by hand carry few digits
 
 
-def _read_space(clauses: Clauses, alphabet: Alphabet, warn: Warn) -> tuple[tuple[str, ...], StateSpace, str]:
-    terminals, origin = tuple(clauses.atoms("terminal")), clauses.form.origin
+class _Shape(NamedTuple):
+    terminals: tuple[str, ...]
+    space: StateSpace
+    class_row: str
+
+
+def _class_label(label: str, width: int) -> str:
+    """One character stands for a copy under each terminal."""
+    return label * width if len(label) == 1 else label
+
+
+def _read_shape(clauses: Clauses, alphabet: Alphabet, warn: Warn) -> _Shape:
+    terminals = tuple(clauses.atoms("terminal"))
+    width = len(terminals)
     if not terminals:
-        raise GrammarError("a chain needs at least one terminal", origin)
-    row, classes = "", []
+        raise GrammarError("a chain needs at least one terminal", clauses.form.origin)
+    class_row = ""
+    classes = []
     if "hidden-class" in clauses:
         hidden = Clauses(clauses.one("hidden-class"), ("row", "label"), warn)
-        row = hidden.atom("row", "CLASS")
-        classes = [label * len(terminals) if len(label) == 1 else label for label in hidden.atoms("label")]
-        if len(set(classes)) < len(classes) or any(len(label) != len(terminals) for label in classes):
+        class_row = hidden.atom("row", "CLASS")
+        classes = [_class_label(label, width) for label in hidden.atoms("label")]
+        if len(set(classes)) < len(classes) or any(len(label) != width for label in classes):
             raise GrammarError("class labels must differ, and have one character for each terminal", hidden.form.origin)
-    space = StateSpace(alphabet.tokens, len(terminals), tuple(classes))
-    if len(terminals) > MAX_STATES or space.size > MAX_STATES:
-        raise GrammarError(f"this chain has more than {MAX_STATES:,} states", origin)
-    return terminals, space, row
+    space = StateSpace(alphabet.tokens, width, tuple(classes))
+    if width > MAX_STATES or space.size > MAX_STATES:
+        raise GrammarError(f"this chain has more than {MAX_STATES:,} states", clauses.form.origin)
+    return _Shape(terminals, space, class_row)
 
 
 class _StateReader:
+    """Gives the number of the state that a clause spells."""
+
     def __init__(self, alphabet: Alphabet, space: StateSpace) -> None:
-        self.alphabet, self.space = alphabet, space
+        self.alphabet = alphabet
+        self.space = space
         self.known: dict[tuple[str, ...], int] = {}
 
     def read(self, clause: Form) -> int:
@@ -42,17 +64,22 @@ class _StateReader:
         return self.known[words]
 
     def _number(self, words: tuple[str, ...], clause: Form) -> int:
-        space, state = self.space, 0
-        if len(words) != space.width + bool(space.classes):
-            needed = f"{space.width} token{'s' * (space.width > 1)}{' and a class' * bool(space.classes)}"
+        space = self.space
+        expected_length = space.width + 1 if space.classes else space.width
+        if len(words) != expected_length:
+            needed = plural(space.width, "token")
+            if space.classes:
+                needed += " and a class"
             raise GrammarError(f"a state of this chain has {needed}, unlike {excerpt(clause)}", clause.origin)
+        state = 0
         if space.classes:
-            label = words[-1] * space.width if len(words[-1]) == 1 else words[-1]
+            label = _class_label(words[-1], space.width)
             if label not in space.classes:
                 raise GrammarError(f"{words[-1]!r} is not a hidden class of this chain", clause.origin)
             state = space.classes.index(label)
         for letter in reversed(words[: space.width]):
-            if (token := self.alphabet.token_number(letter)) is None:
+            token = self.alphabet.token_number(letter)
+            if token is None:
                 raise GrammarError(f"{letter!r} is not a token of the alphabet", clause.origin)
             state = state * len(space.tokens) + token
         return state
@@ -65,69 +92,119 @@ def _add(entries: dict[Any, Expression], key: Any, value: Expression) -> None:
         entries[key] = value
     elif isinstance(earlier, float) and isinstance(value, float):
         entries[key] = earlier + value
+    elif isinstance(earlier, tuple) and earlier[0] == SUM:
+        entries[key] = (*earlier, value)
     else:
-        entries[key] = (*earlier, value) if isinstance(earlier, tuple) and earlier[0] == SUM else (SUM, earlier, value)
+        entries[key] = (SUM, earlier, value)
 
 
-def read_chain(form: Form, alphabet: Alphabet, expressions: ExpressionReader, warn: Warn) -> Chain:
-    clauses = Clauses(form, ("terminal", "update-policy", "hidden-class", "initial", "mutate"), warn)
-    terminals, space, row = _read_space(clauses, alphabet, warn)
+def _read_policy(clauses: Clauses) -> Policy:
     policy: Any = clauses.atom("update-policy")
     if policy not in get_args(Policy):
         hint = suggestion(policy, get_args(Policy)) or "; use rev, irrev, rind or parametric"
         raise GrammarError(f"unknown update-policy {policy!r}{hint}", clauses.one("update-policy").origin)
+    return policy
 
-    def weight(clause: Form) -> Expression:
-        value = expressions.clause(clause)
-        if policy != "parametric" and not isinstance(value, float):
+
+def read_chain(form: Form, alphabet: Alphabet, expressions: ExpressionReader, warn: Warn) -> Chain:
+    clauses = Clauses(form, ("terminal", "update-policy", "hidden-class", "initial", "mutate"), warn)
+    shape = _read_shape(clauses, alphabet, warn)
+    policy = _read_policy(clauses)
+    states = _StateReader(alphabet, shape.space)
+
+    def read_weight(clause: Form) -> Expression:
+        weight = expressions.clause(clause)
+        if policy != "parametric" and not isinstance(weight, float):
             raise GrammarError(f"{excerpt(clause)} is a formula, which needs (update-policy parametric)", clause.origin)
-        return value
+        return weight
 
-    states = _StateReader(alphabet, space)
     initial: dict[int, Expression] = {}
-    rates: dict[tuple[int, int], Expression] = {}
     for entry in clauses.all("initial"):
         parts = Clauses(entry, ("state", "prob"), warn)
-        _add(initial, states.read(parts.one("state")), weight(parts.one("prob")))
+        _add(initial, states.read(parts.one("state")), read_weight(parts.one("prob")))
+    rates: dict[tuple[int, int], Expression] = {}
     for entry in clauses.all("mutate"):
         parts = Clauses(entry, ("from", "to", "rate"), warn)
-        source, target, rate = states.read(parts.one("from")), states.read(parts.one("to")), weight(parts.one("rate"))
+        source = states.read(parts.one("from"))
+        target = states.read(parts.one("to"))
+        rate = read_weight(parts.one("rate"))
         if source != target or policy == "parametric":
             _add(rates, (source, target), rate)
-    chain = Chain(terminals, space, policy, initial, rates, row, form.origin)
-    if policy == "rev" and not _is_reversible(chain):
+    if policy == "rev" and not _has_detailed_balance(initial, rates):
         warn("this rev chain is not reversible; its rates are used as written until it is trained", form.origin)
-    return chain
+    return Chain(shape.terminals, shape.space, policy, initial, rates, shape.class_row, form.origin)
 
 
-def _is_reversible(chain: Any) -> bool:
-    """Detailed balance, to the few digits that files carry."""
-    flux = {pair: chain.initial.get(pair[0], 0.0) * rate for pair, rate in chain.rates.items()}
+def _has_detailed_balance(initial: Mapping[int, Any], rates: Mapping[tuple[int, int], Any]) -> bool:
+    """For plain numbers."""
+    flux = {(source, target): initial.get(source, 0.0) * rate for (source, target), rate in rates.items()}
     imbalance = sum(abs(flow - flux.get((target, source), 0.0)) for (source, target), flow in flux.items())
-    return imbalance <= 0.02 * sum(flux.values())
+    return imbalance <= _BALANCE_TOLERANCE * sum(flux.values())
 
 
-def read_hybrid(form: Form, alphabet: Alphabet, chains: list[Chain], warn: Warn) -> HybridChain:
+def chain_numbers(grammar: Grammar, chain: Chain) -> tuple[np.ndarray, np.ndarray]:
+    """The initial probabilities, and the [from, to] rates that the chain lists, at the grammar's parameters."""
+    parameters = grammar.parameters.values
+    tape = Tape([*chain.initial.values(), *chain.rates.values()], list(parameters))
+    values = tape.run(np.array(list(parameters.values()))).values
+    initial = np.zeros(chain.space.size)
+    initial[list(chain.initial)] = values[: len(chain.initial)]
+    rates = np.zeros((chain.space.size, chain.space.size))
+    sources, targets = np.array(list(chain.rates), int).reshape(-1, 2).T
+    rates[sources, targets] = values[len(chain.initial) :]
+    return initial, rates
+
+
+def read_hybrid(form: Form, alphabet: Alphabet, chains: Sequence[Chain], warn: Warn) -> HybridChain:
     clauses = Clauses(form, ("terminal", "row", "components", "hidden-class"), warn)
-    terminals, space, class_row = _read_space(clauses, alphabet, warn)
+    shape = _read_shape(clauses, alphabet, warn)
     numbers = {chain.terminals: number for number, chain in enumerate(chains)}
     components: dict[str, int] = {}
-    for component in filter(None, clauses.one("components")[1:]):
+    listed = clauses.one("components")
+    for component in filter(None, listed[1:]):
         if not isinstance(component, Form):
-            raise GrammarError("a component is written ((label L) (terminal (X)))", clauses.one("components").origin)
+            raise GrammarError("a component is written ((label L) (terminal (X)))", listed.origin)
         parts = Clauses(component, ("label", "terminal"), warn)
-        label, named = parts.atom("label"), tuple(parts.atoms("terminal"))
-        if named not in numbers:
-            raise GrammarError(f"no chain has the terminals ({' '.join(named)})", component.origin)
-        chain = chains[numbers[named]]
-        if not components and "hidden-class" not in clauses and chain.space.width == space.width:
-            space, class_row = chain.space, chain.class_row
-        if chain.space != space:
+        label = parts.atom("label")
+        terminals = tuple(parts.atoms("terminal"))
+        if terminals not in numbers:
+            raise GrammarError(f"no chain has the terminals ({' '.join(terminals)})", component.origin)
+        chain = chains[numbers[terminals]]
+        lends_its_classes = not components and "hidden-class" not in clauses
+        if lends_its_classes and chain.space.width == shape.space.width:
+            shape = shape._replace(space=chain.space, class_row=chain.class_row)
+        if chain.space != shape.space:
             raise GrammarError("a component must have the hybrid's number of terminals and classes", component.origin)
-        components.setdefault(label, numbers[named])
+        components.setdefault(label, numbers[terminals])
     row = clauses.atom("row")
     if not components:
         raise GrammarError("a hybrid chain needs at least one component", form.origin)
-    if row[:1] in "=:" and set(components) != {"0", "1"}:
+    names_a_node = row[:1] in "=:"
+    if names_a_node and set(components) != {"0", "1"}:
         raise GrammarError(f"(row {row}) needs exactly the labels 0 and 1", form.origin)
-    return HybridChain(terminals, space, row, components, class_row, form.origin)
+    return HybridChain(shape.terminals, shape.space, row, components, shape.class_row, form.origin)
+
+
+def read_branch_speeds(
+    forms: Sequence[Form], hybrids: Sequence[HybridChain], warn: Warn
+) -> dict[tuple[str, str], float]:
+    labels_of_row: dict[str, list[str]] = {}
+    for hybrid in hybrids:
+        labels_of_row.setdefault(hybrid.row, []).extend(hybrid.components)
+    speeds = {}
+    for form in forms:
+        clauses = Clauses(form, ("row", "label", "speed"), warn)
+        row = clauses.atom("row")
+        label = clauses.atom("label")
+        speed = clauses.number("speed")
+        if row not in labels_of_row:
+            raise GrammarError(f"no hybrid chain has the row {row}{suggestion(row, labels_of_row)}", form.origin)
+        if label not in labels_of_row[row]:
+            hint = suggestion(label, labels_of_row[row])
+            raise GrammarError(f"no hybrid chain of the row {row} has the label {label}{hint}", form.origin)
+        if speed == 0:
+            raise GrammarError("a branch speed must be above 0", form.origin)
+        if (row, label) in speeds:
+            raise GrammarError(f"the label {label} of the row {row} has two speeds", form.origin)
+        speeds[str(row), str(label)] = speed
+    return speeds

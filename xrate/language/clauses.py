@@ -9,6 +9,7 @@ from xrate.model.errors import GrammarError, Origin, suggestion
 Warn = Callable[[str, Origin], None]
 
 _SYNONYMS = {"term": "terminal"}
+_LARGEST_COUNT = 2**30  # more than any alignment has of rows or columns
 
 
 class Clauses:
@@ -18,16 +19,20 @@ class Clauses:
         self.form = form
         self.found: dict[str, list[Form]] = {}
         self.in_order: list[Form] = []
-        for clause in form[1:] if form.head else form:
-            name = clause[0] if clause and isinstance(clause, Form) and isinstance(clause[0], str) else ""
-            name = _SYNONYMS.get(name, name)
+        items = form[1:] if form.head else form
+        for item in items:
+            if not item:
+                continue
+            if not isinstance(item, Form) or not isinstance(item[0], str) or not item[0]:
+                origin = item.origin if isinstance(item, Form) else form.origin
+                warn(f"{excerpt(item)} is not a clause, and is ignored", origin)
+                continue
+            name = _SYNONYMS.get(item[0], item[0])
             if name in known:
-                self.found.setdefault(name, []).append(clause)
-                self.in_order.append(clause)
-            elif name and name not in ignored:
-                warn(f"unknown clause {name!r} is ignored{suggestion(name, known)}", clause.origin)
-            elif clause and not name:
-                warn(f"{excerpt(clause)} is not a clause, and is ignored", getattr(clause, "origin", form.origin))
+                self.found.setdefault(name, []).append(item)
+                self.in_order.append(item)
+            elif name not in ignored:
+                warn(f"unknown clause {name!r} is ignored{suggestion(name, known)}", item.origin)
 
     def __contains__(self, name: str) -> bool:
         return name in self.found
@@ -45,27 +50,41 @@ class Clauses:
         return first
 
     def atom(self, name: str, default: str | None = None) -> str:
-        return default if default is not None and name not in self.found else atom_of(self.one(name))
+        """With no `default`, the clause is required. So it is for `number`."""
+        if default is not None and name not in self.found:
+            return default
+        return atom_of(self.one(name))
 
     def atoms(self, name: str) -> list[str]:
         return atoms_of(self.one(name))
 
-    def number(self, name: str) -> float:
+    def number(self, name: str, default: float | None = None) -> float:
+        if default is not None and name not in self.found:
+            return default
         return number_of(self.atom(name), self.one(name).origin)
 
+    def count(self, name: str) -> int:
+        return int(min(self.number(name), _LARGEST_COUNT))
+
     def flag(self, name: str, default: bool) -> bool:
-        text = self.atom(name, str(int(default)))
+        if name not in self.found:
+            return default
+        text = self.atom(name)
         if text not in ("0", "1"):
             raise GrammarError(f"({name} ...) takes 0 or 1, not {text}", self.one(name).origin)
         return text == "1"
 
 
 def atoms_of(clause: Form) -> list[str]:
-    """The atoms of `(name (a b c))`, or of `(name a b c)`."""
-    items = clause[1] if len(clause) == 2 and isinstance(clause[1], Form) else clause[1:]
-    atoms = [item for item in items if isinstance(item, str)]
-    if len(atoms) < len(items) and any(item for item in items if not isinstance(item, str)):
-        raise GrammarError(f"expected a plain list of names in {excerpt(clause)}", clause.origin)
+    """The atoms of `(name (a b c))`, or of `(name a b c)`. Empty lists among them are skipped."""
+    is_bracketed = len(clause) == 2 and isinstance(clause[1], Form)
+    items = clause[1] if is_bracketed else clause[1:]
+    atoms = []
+    for item in items:
+        if isinstance(item, str):
+            atoms.append(item)
+        elif item:
+            raise GrammarError(f"expected a plain list of names in {excerpt(clause)}", clause.origin)
     return atoms
 
 

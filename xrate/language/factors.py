@@ -48,6 +48,7 @@ class Factor:
         used = {name for each in grammar.nonterminals for rule in each.rules.values() for name in parameters_in(rule)}
         groups = [group for group in grammar.parameters.groups if used & set(group.names)]
         self.groups = [replace(group, names=tuple(self.prefix + name for name in group.names)) for group in groups]
+        self.counted = [group for group in grammar.parameters.counted if used & set(group.words)]
         self.values = {self.prefix + name: grammar.parameters.values[name] for group in groups for name in group.names}
         self.pseudocounts = {
             self.prefix + name: pair

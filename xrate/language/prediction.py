@@ -1,7 +1,6 @@
 """The clauses that tune a grammar for prediction: profiles and votes, tempering, and decoding."""
 
 from collections.abc import Mapping
-from typing import Any
 
 from xrate.language.clauses import Clauses, Warn
 from xrate.language.expressions import ExpressionReader
@@ -9,78 +8,83 @@ from xrate.language.sexpr import Form, excerpt
 from xrate.model.alphabet import Alphabet
 from xrate.model.errors import GrammarError, suggestion
 from xrate.model.expression import Expression
-from xrate.model.grammar import GAP_IN_WORD, Decoding, Vote
+from xrate.model.grammar import GAP_IN_WORD, Decoding, Prediction, Vote
 
-CLAUSES = (
-    "profile",
-    "residue-error",
-    "emission-power",
-    "skip-gappy-columns",
-    "fit-gappy-columns",
-    "discriminative",
-    "posterior-decoding",
-)
+CLAUSES = ("profile", "emission-power", "posterior-decoding")
 MAX_WORDS = 1 << 20
-MAX_BENT_WIDTH = 2  # with an exponent, every site keeps a share for every word
+MAX_WIDTH_WITH_EXPONENT = 2  # with an exponent, every site keeps a share for every word
 MAX_OFFSET = 10_000
 
 Profiles = Mapping[str, Mapping[str, Expression]]
 
 
-def _word(entry: Form, alphabet: Alphabet) -> str:
-    numbers = [-1 if letter == GAP_IN_WORD else alphabet.token_number(letter) for letter in entry.head]
-    if None in numbers or len(entry) < 2 or not numbers:
+def _read_word(entry: Form, alphabet: Alphabet) -> str:
+    """The word of a (WORD WEIGHT), with aliases replaced by their tokens."""
+    word = ""
+    for letter in entry.head:
+        number = alphabet.token_number(letter)
+        if letter == GAP_IN_WORD:
+            word += letter
+        elif number is not None:
+            word += alphabet.tokens[number]
+    if not word or len(word) < len(entry.head) or len(entry) < 2:
         raise GrammarError(f"expected (WORD WEIGHT), a word being tokens and gaps, not {excerpt(entry)}", entry.origin)
-    if (len(alphabet.tokens) + 1) ** len(numbers) > MAX_WORDS:
+    if (len(alphabet.tokens) + 1) ** len(word) > MAX_WORDS:
         raise GrammarError(f"words this long are more than {MAX_WORDS:,} in number", entry.origin)
-    return "".join((*alphabet.tokens, GAP_IN_WORD)[number] for number in numbers if number is not None)
+    return word
 
 
-def read_profiles(grammar: Clauses, alphabet: Alphabet, expressions: ExpressionReader, warn: Warn) -> Profiles:
+def _read_profiles(grammar: Clauses, alphabet: Alphabet, expressions: ExpressionReader, warn: Warn) -> Profiles:
     profiles = {}
     for form in grammar.all("profile"):
         clauses = Clauses(form, ("name", "weights"), warn)
-        entries = list(filter(None, clauses.one("weights")[1:]))
+        entries = [entry for entry in clauses.one("weights")[1:] if entry]
         if not entries or not all(isinstance(entry, Form) for entry in entries):
             raise GrammarError("(weights ...) holds one or more (WORD WEIGHT) pairs", form.origin)
-        weights = {_word(entry, alphabet): expressions.clause(entry) for entry in entries}
-        if len(weights) < len(entries) or len(set(map(len, weights))) > 1:
+        weights = {_read_word(entry, alphabet): expressions.clause(entry) for entry in entries}
+        lengths = {len(word) for word in weights}
+        if len(weights) < len(entries) or len(lengths) > 1:
             raise GrammarError("a profile's words must all differ, and be equally long", form.origin)
-        if clauses.atom("name") in profiles:
-            raise GrammarError(f"profile {clauses.atom('name')} is defined twice", form.origin)
-        profiles[str(clauses.atom("name"))] = weights
+        name = str(clauses.atom("name"))
+        if name in profiles:
+            raise GrammarError(f"profile {name} is defined twice", form.origin)
+        profiles[name] = weights
     return profiles
+
+
+def _is_offset(text: str) -> bool:
+    return text.removeprefix("-").isdecimal() and abs(float(text)) <= MAX_OFFSET
 
 
 def read_vote(form: Form, profiles: Profiles, warn: Warn) -> Vote:
     clauses = Clauses(form, ("profile", "left", "right", "exponent"), warn)
     name = clauses.atom("profile")
-    sides = [clauses.atoms(side) if side in clauses else [] for side in ("left", "right")]
+    left = clauses.atoms("left") if "left" in clauses else []
+    right = clauses.atoms("right") if "right" in clauses else []
     if name not in profiles:
         raise GrammarError(f"unknown profile {name!r}{suggestion(name, profiles)}", form.origin)
-    places, width = sides[0] + sides[1], len(next(iter(profiles[name])))
-    whole = all(
-        place.removeprefix("-").isdecimal() and len(place) < 9 and abs(int(place)) <= MAX_OFFSET for place in places
-    )
-    if len(places) != width or not whole:
+    width = len(next(iter(profiles[name])))
+    if len(left + right) != width or not all(map(_is_offset, left + right)):
         raise GrammarError(f"a vote of {name} needs {width} whole numbers in (left ...) and (right ...)", form.origin)
-    exponent = clauses.number("exponent") if "exponent" in clauses else 1.0
-    if not exponent or (exponent != 1 and width > MAX_BENT_WIDTH):
-        raise GrammarError(f"an exponent must be positive, on words of at most {MAX_BENT_WIDTH} letters", form.origin)
-    return Vote(name, tuple(map(int, sides[0])), tuple(map(int, sides[1])), exponent)
+    exponent = clauses.number("exponent", 1.0)
+    if exponent == 0 or (exponent != 1 and width > MAX_WIDTH_WITH_EXPONENT):
+        cause = f"an exponent must be positive, on words of at most {MAX_WIDTH_WITH_EXPONENT} letters"
+        raise GrammarError(cause, form.origin)
+    return Vote(name, tuple(map(int, left)), tuple(map(int, right)), exponent)
 
 
-def read_settings(grammar: Clauses, expressions: ExpressionReader, warn: Warn) -> dict[str, Any]:
-    """The fields of a Grammar that these clauses set."""
-    found: dict[str, Any] = {"fit_gap_share": "fit-gappy-columns" in grammar}
-    for name in ("residue-error", "emission-power"):
-        if name in grammar:
-            found[name.replace("-", "_")] = expressions.clause(grammar.one(name))
-    for name, field in (("skip-gappy-columns", "max_gap_share"), ("discriminative", "penalty")):
-        if name in grammar:
-            found[field] = grammar.number(name)
-    if "posterior-decoding" in grammar:
-        parts = Clauses(grammar.one("posterior-decoding"), ("gamma", "confidence", "wuss", "pseudoknots"), warn)
-        gamma, knots = (parts.number(name) if name in parts else 1.0 for name in ("gamma", "pseudoknots"))
-        found["decoding"] = Decoding(gamma, parts.atom("confidence", ""), parts.atom("wuss", ""), knots)
-    return found
+def _read_decoding(form: Form, warn: Warn) -> Decoding:
+    clauses = Clauses(form, ("gamma", "confidence", "wuss", "pseudoknots"), warn)
+    return Decoding(
+        gamma=clauses.number("gamma", 1.0),
+        confidence_row=clauses.atom("confidence", ""),
+        wuss_row=clauses.atom("wuss", ""),
+        knots=clauses.number("pseudoknots", 1.0),
+    )
+
+
+def read_prediction(grammar: Clauses, alphabet: Alphabet, expressions: ExpressionReader, warn: Warn) -> Prediction:
+    profiles = _read_profiles(grammar, alphabet, expressions, warn)
+    power = expressions.clause(grammar.one("emission-power")) if "emission-power" in grammar else 1.0
+    decoding = _read_decoding(grammar.one("posterior-decoding"), warn) if "posterior-decoding" in grammar else None
+    return Prediction(profiles, power, decoding)

@@ -11,6 +11,7 @@ import numpy as np
 
 from xrate.language.chains import MAX_STATES
 from xrate.language.clauses import Clauses, Warn
+from xrate.language.counted_groups import independent_counts
 from xrate.language.factors import LEFT, RIGHT, Contribution, Factor, Place
 from xrate.language.sexpr import Form
 from xrate.model.chain import Chain, StateSpace
@@ -188,6 +189,8 @@ def _useful(nonterminals: list[Nonterminal]) -> list[Nonterminal]:
 def multiply(name: str, first: Grammar, second: Grammar, origin: Origin) -> Grammar:
     if shared := set(first.annotation_rows) & set(second.annotation_rows):
         raise GrammarError(f"both grammars of this product annotate the row {min(shared)}", origin)
+    if first.genetic_code and second.genetic_code and first.genetic_code != second.genetic_code:
+        raise GrammarError("the two grammars of this product have different genetic codes", origin)
     one, other = Factor(first), Factor(second)
     product = _Product(one, other, origin)
     entries = product.arrivals(second.nonterminals[0].name)
@@ -203,9 +206,15 @@ def multiply(name: str, first: Grammar, second: Grammar, origin: Origin) -> Gram
         tuple(made),
         tuple(chain for chain, _ in product.chains.values() if chain.terminals[-1] in used),
         parameters=Parameters(
-            (*one.groups, *other.groups), one.values | other.values, one.pseudocounts | other.pseudocounts
+            (*one.groups, *other.groups),
+            one.values | other.values,
+            one.pseudocounts | other.pseudocounts,
+            counted_count=independent_counts(one.counted + other.counted),
         ),
-        training=Training(parametric=True),
+        training=Training(
+            parametric=True, fitted_trees={**second.training.fitted_trees, **first.training.fitted_trees}
+        ),
+        genetic_code=first.genetic_code or second.genetic_code,
         reading=Reading(fold_string_tag=first.reading.fold_string_tag, span_limit=first.reading.span_limit),
         prediction=Prediction(decoding=first.prediction.decoding),
         reporting=Reporting(segments=first.reporting.segments + second.reporting.segments),

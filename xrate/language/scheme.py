@@ -8,8 +8,8 @@ from functools import reduce
 from itertools import pairwise
 from typing import Any
 
-from xrate.language import scheme_library
 from xrate.language.operators import MAX_ATOM_LENGTH, number_text
+from xrate.language.scheme_library import Library
 from xrate.language.sexpr import MAX_NESTING, Form, Item, Quoted, as_number, excerpt, make_form
 from xrate.model.errors import NOWHERE, GrammarError, Origin, XrateError, suggestion
 
@@ -72,7 +72,6 @@ _PRIMITIVES: dict[str, Any] = {
     "string->symbol": lambda text: "".join([text, ""]),
     "symbol->string": lambda text: Quoted("".join([text, ""])),
     "number->string": lambda number: Quoted(number_text(number)),
-    **scheme_library.DEFINITIONS,
 }
 
 
@@ -92,10 +91,11 @@ def _read(items: Form) -> Iterator[Any]:
 class Scheme:
     """Definitions last from one block to the next."""
 
-    def __init__(self) -> None:
+    def __init__(self, codon_table: Callable[[], dict[str, str]]) -> None:
+        self.library = Library(codon_table)
         self.steps_left = MAX_STEPS
         self.origin: Origin = NOWHERE
-        self.top: Scope = ChainMap({}, _PRIMITIVES)
+        self.top: Scope = ChainMap({}, _PRIMITIVES, self.library.definitions)
         self.top["map"] = lambda function, *lists: [self._call(function, row) for row in zip(*lists, strict=False)]
         self.top["apply"] = self._call
         self.top["equal?"] = self.top["eq?"] = lambda left, right: self._to_item(left) == self._to_item(right)
@@ -138,7 +138,7 @@ class Scheme:
         size = len(value) if isinstance(value, list | str) else 0
         if size > (MAX_LIST_LENGTH if isinstance(value, list) else MAX_ATOM_LENGTH):
             raise ValueError("a list or string grew too long")
-        self._spend(1 + size + 5_000 * (function in scheme_library.COSTLY))
+        self._spend(1 + size + 5_000 * (function in self.library.costly))
         return value
 
     def _evaluate(self, expression: Any, scope: Scope) -> Any:

@@ -90,8 +90,12 @@ def as_number(item: Item) -> float | None:
     return float(item) if isinstance(item, str) and _NUMBER.fullmatch(item) else None
 
 
+def format_quoted(text: str) -> str:
+    return sexpdata.dumps(text)
+
+
 def format_atom(text: str) -> str:
-    return text if _PLAIN_ATOM.fullmatch(text) else sexpdata.dumps(text)
+    return text if _PLAIN_ATOM.fullmatch(text) else format_quoted(text)
 
 
 def format_item(item: str | Iterable) -> str:

@@ -1,7 +1,7 @@
 """A phylo-grammar after macro expansion: nonterminals, chains and parameters."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
@@ -12,6 +12,7 @@ from xrate.model.errors import NOWHERE, Origin
 from xrate.model.expression import Expression
 
 GapRule = Literal["gaps-ok", "strict-gaps", "no-gaps"]
+CountingMethod = Literal["token", "position", "word"]
 UNLABELLED = "."
 GAP_IN_WORD = "-"
 
@@ -135,6 +136,15 @@ class Nonterminal:
     origin: Origin = NOWHERE
 
 
+def annotation_rows(nonterminals: Iterable[Nonterminal]) -> list[str]:
+    """The tags of the `#=GC` rows that they label, in order."""
+    rows = []
+    for nonterminal in nonterminals:
+        if nonterminal.emission:
+            rows += [annotation.row for annotation in nonterminal.emission.annotations]
+    return list(dict.fromkeys(rows))
+
+
 @dataclass(frozen=True)
 class ParameterGroup:
     """Probabilities that training keeps summing to one, or a single rate with its bounds."""
@@ -168,7 +178,7 @@ class CountedGroup(NamedTuple):
     """
 
     words: Mapping[str, str]
-    by: Literal["token", "position", "word"]
+    by: CountingMethod
 
 
 @dataclass(frozen=True)
@@ -271,8 +281,7 @@ class Grammar:
 
     @cached_property
     def annotation_rows(self) -> list[str]:
-        emissions = [nonterminal.emission for nonterminal in self.nonterminals if nonterminal.emission]
-        return list(dict.fromkeys(note.row for emission in emissions for note in emission.annotations))
+        return annotation_rows(self.nonterminals)
 
     def __repr__(self) -> str:
         return f"<Grammar {self.name}: {len(self.nonterminals)} nonterminals, {len(self.chains)} chains>"
