@@ -8,27 +8,14 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from oracles import generator
+from processes import CYCLE, DEFECTIVE, JORDAN, dense, process
 from scipy.linalg import expm, expm_frechet, null_space
 
 from xrate.phylo.exponentials import Rescaled, Series, Spectral
 from xrate.phylo.process import Process, share_decompositions
 
-CYCLE = np.roll(np.diag([1.0, 2.0, 1.5, 0.5]), 1, axis=1)
-JORDAN = np.diag([1.0, 1.0, 1.0], 1)
-DEFECTIVE = JORDAN + 0.25  # irreducible, with the defective eigenvalue -2
 JUKES_CANTOR = np.full((4, 4), 1 / 3)
 TIMES = np.array([0.0, 1e-4, 0.3, 2.5, 40.0])
-
-
-def process(rates, exit_rates=None):
-    pairs = np.nonzero(rates)
-    exit_rates = rates if exit_rates is None else exit_rates
-    initial = np.full(len(rates), 1 / len(rates))
-    return Process(initial, np.array(pairs), rates[pairs], exit_rates[pairs])
-
-
-def dense(size, seed):
-    return np.random.default_rng(seed).gamma(2, 0.5 / size, (size, size))
 
 
 def symmetric(size, seed):

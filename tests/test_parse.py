@@ -2,6 +2,10 @@
 
 import math
 from collections import Counter
+from collections.abc import Callable
+from functools import partial
+from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -30,11 +34,12 @@ def mixed_widths(rng, side):
             return rule(f"{context} {name}", f"{context} {terminals} {name}*")
         return rule(f"{name} {context}", f"{name}* {terminals} {context}")
 
-    names = ["One", "Two", "Seen"]
-    rules = [rule(source, target, rng.random()) for source in ("S", "One*", "Two*", "Seen*") for target in (*names, "")]
+    sources = ["S", "One*", "Two*", "Seen*"]
+    targets = ["One", "Two", "Seen", ""]
+    weights = {pair: rng.random() for pair in product(sources, targets)}
+    weights["Seen*", "Seen"] = 0
     return grammar(
-        *rules[:-2],
-        rule("Seen*", "Seen", 0) + rules[-1],
+        *(rule(source, target, weight) for (source, target), weight in weights.items()),
         emit("One", "~X") + emit("Two", "~Q P") + emit("Seen", "Q", "P"),
         random_chain("X", rng) + random_chain("P Q", rng),
     )
@@ -48,44 +53,56 @@ def outer_context(rng):
     )
 
 
+def bounded_stems(rng):
+    return stems(rng, "(nonterminal (name S)) (nonterminal (name P) (minlen 3) (maxlen 5))")
+
+
+class Case(NamedTuple):
+    make_grammar: Callable
+    labels: dict | None = None
+    band: int | None = None
+
+
 CASES = {
-    "hmm": (two_zones, {}, None),
-    "hmm with partial labels": (two_zones, {"ZONE": "f..s..."}, None),
-    "left widths": (lambda rng: mixed_widths(rng, "left"), {}, None),
-    "right widths": (lambda rng: mixed_widths(rng, "right"), {}, None),
-    "both sides": (outer_context, {}, None),
-    "scfg": (stems, {}, None),
-    "scfg with partial labels": (stems, {"SS": ".<..._."}, None),
-    "scfg in a band": (stems, {}, 3),
-    "scfg in no band at all": (stems, {}, 0),
-    "scfg with bounds": (
-        lambda rng: stems(rng, "(nonterminal (name S)) (nonterminal (name P) (minlen 3) (maxlen 5))"),
-        {},
-        None,
-    ),
+    "hmm": Case(two_zones),
+    "hmm with partial labels": Case(two_zones, labels={"ZONE": "f..s..."}),
+    "left widths": Case(partial(mixed_widths, side="left")),
+    "right widths": Case(partial(mixed_widths, side="right")),
+    "both sides": Case(outer_context),
+    "scfg": Case(stems),
+    "scfg with partial labels": Case(stems, labels={"SS": ".<..._."}),
+    "scfg in a band": Case(stems, band=3),
+    "scfg in no band at all": Case(stems, band=0),
+    "scfg with bounds": Case(bounded_stems),
 }
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", CASES.values(), ids=CASES)
 def test_sums_maxima_and_posteriors_match_enumeration(case):
-    make, rows, band = CASES[case]
     rng = np.random.default_rng(3)
-    text, data = make(rng), stockholm(random_rows(rng, 7, letters="acgtacgtr-"), **rows)
-    parses, inference = all_parses(load(text), read(data), band), infer(text, data, band)
-    total, (best, best_nodes) = sum(weight for weight, _ in parses), max(parses)
+    text = case.make_grammar(rng)
+    data = stockholm(random_rows(rng, 7, letters="acgtacgtr-"), **(case.labels or {}))
+    parses = all_parses(load(text), read(data), case.band)
+    total = sum(parse.weight for parse in parses)
+    best = max(parses)
+    inference = infer(text, data, case.band)
     assert inference.inside.log_weight == pytest.approx(math.log(total), abs=1e-10)
-    assert inference.best.log_weight == pytest.approx(math.log(best), abs=1e-10)
+    assert inference.best.log_weight == pytest.approx(math.log(best.weight), abs=1e-10)
 
-    spans, machine, (states, cells, _) = inference.spans, inference.machine, inference.parse
-    names = [machine.states[state].name for state in states]
-    assert tuple(zip(names, spans.starts[cells], spans.ends[cells], strict=True)) == best_nodes
+    spans = inference.spans
+    states = inference.machine.states
+
+    def node(state, cell):
+        return states[state].name, spans.starts[cell], spans.ends[cell]
+
+    assert tuple(map(node, inference.parse.states, inference.parse.cells)) == best.nodes
 
     expected = Counter()
-    for weight, nodes in parses:
-        expected.update(dict.fromkeys(nodes, weight / total))
-    for state, (name, _) in enumerate(machine.states[1:], 1):
-        for cell, posterior in enumerate(inference.posteriors(name), spans.lower[state]):
-            assert posterior == pytest.approx(expected[name, spans.starts[cell], spans.ends[cell]], abs=1e-10)
+    for parse in parses:
+        expected.update(dict.fromkeys(parse.nodes, parse.weight / total))
+    for state in range(1, len(states)):
+        for cell, posterior in enumerate(inference.posteriors(states[state].name), spans.lower[state]):
+            assert posterior == pytest.approx(expected[node(state, cell)], abs=1e-10)
 
 
 @pytest.mark.parametrize("make", [two_zones, stems])
@@ -93,17 +110,19 @@ def test_deep_alignments_have_normalised_posteriors(make):
     rng = np.random.default_rng(4)
     rows = {f"t{leaf}": row for leaf, row in enumerate(random_rows(rng, 45, 1500))}
     inference = infer(make(rng), stockholm(rows, f"({','.join(f'{name}:0.02' for name in rows)});"))
-    emitted = [(state, slot) for state, emission in inference.model.emissions.items() for slot in emission.emitted]
     assert inference.inside.log_weight < -50_000
-    np.testing.assert_allclose(sum(inference.column_posteriors(*each) for each in emitted), 1, atol=1e-8)
+    by_column = np.zeros(45)
+    for state, emission in inference.model.emissions.items():
+        for slot in emission.emitted:
+            by_column += inference.column_posteriors(state, slot)
+    np.testing.assert_allclose(by_column, 1, atol=1e-8)
 
 
 def test_a_state_that_is_far_behind_at_both_ends_can_still_win():
     """Two models of the whole alignment. One scale for each column would lose the better, in both directions."""
-    loops = [
-        rule("S", name, 0.5) + rule(name, f"{name}x {name}*") + rule(f"{name}*", name) + rule(f"{name}*", "")
-        for name in "AC"
-    ]
+    loops = []
+    for name in "AC":
+        loops += [rule("S", name, 0.5), rule(name, f"{name}x {name}*"), rule(f"{name}*", name), rule(f"{name}*", "")]
     text = grammar(*loops, chain("Ax", [0.7, 0.1, 0.1, 0.1]), chain("Cx", [0.1, 0.7, 0.1, 0.1]))
     inference = infer(text, stockholm(["a" * 1000 + "c" * 3000 + "a" * 1000], tree="A;"))
     assert inference.inside.log_weight == pytest.approx(math.log(0.5) + 2000 * math.log(0.1) + 3000 * math.log(0.7))
@@ -133,10 +152,9 @@ def test_grammars_with_no_finite_answer_are_refused(rules, cause):
 
 
 def test_sum_from_adds_only_its_own_alternatives():
-    ways = [
-        rule("S", name, weight) + rule(name, f"X {name}*") + rule(f"{name}*", "")
-        for name, weight in (("A", 0.3), ("B", 0.5))
-    ]
+    ways = []
+    for name, weight in (("A", 0.3), ("B", 0.5)):
+        ways += [rule("S", name, weight), rule(name, f"X {name}*"), rule(f"{name}*", "")]
     inference = infer(grammar("(nonterminal (name S) (sum-from))", *ways, chain("X")), stockholm(["a"], tree="A;"))
     assert math.exp(inference.best.log_weight) == pytest.approx(0.8 * 0.25)
     assert [inference.machine.states[state].name for state in inference.parse.states] == ["S", "B"]
@@ -144,7 +162,8 @@ def test_sum_from_adds_only_its_own_alternatives():
 
 def test_a_fold_string_forces_its_pairs():
     rng = np.random.default_rng(8)
-    text, rows = stems(rng, "(fold-string-tag FOLD)"), random_rows(rng, 7)
+    text = stems(rng, "(fold-string-tag FOLD)")
+    rows = random_rows(rng, 7)
     parses = all_parses(load(text), read(stockholm(rows)))
     expected = sum(weight for weight, nodes in parses if ("P", 1, 6) in nodes)
     assert infer(text, stockholm(rows, FOLD=".[...].")).inside.log_weight == pytest.approx(math.log(expected))
@@ -153,9 +172,11 @@ def test_a_fold_string_forces_its_pairs():
 def test_probabilistic_labels_are_evidence_only_when_given():
     noisy = "(annotate (row R) (emit (label (h)) (prob 0.75)) (emit (label (l)) (prob 0.25)))"
     text = grammar(rule("S", "X S*", more=noisy), rule("S*", "S"), rule("S*", ""), chain("X"))
-    blind, seen = infer(text, stockholm(["aaa"], "A;")), infer(text, stockholm(["aaa"], "A;", R="l.h"))
+    blind = infer(text, stockholm(["aaa"], "A;"))
+    seen = infer(text, stockholm(["aaa"], "A;", R="l.h"))
     assert seen.inside.log_weight - blind.inside.log_weight == pytest.approx(math.log(0.25 * 0.75))
-    assert (blind.labels()["R"], seen.labels()["R"]) == ("hhh", "lhh")
+    assert blind.labels()["R"] == "hhh"
+    assert seen.labels()["R"] == "lhh"
 
 
 def test_the_gap_model_weighs_insertions_deletions_and_repeats():
@@ -179,4 +200,5 @@ def test_an_alignment_of_no_columns_takes_the_empty_parse():
         chain("X"),
     )
     inference = infer(text, stockholm(["", "", ""]))
-    assert (inference.inside.log_weight, inference.labels()) == (math.log(0.25), {"R": ""})
+    assert inference.inside.log_weight == pytest.approx(math.log(0.25))
+    assert inference.labels() == {"R": ""}

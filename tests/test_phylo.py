@@ -1,4 +1,4 @@
-"""Transition matrices, pruning, distances and trees, against independent calculations."""
+"""Pruning, distances and trees, against independent calculations."""
 
 import math
 from dataclasses import replace
@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from builders import FIVE, FROZEN_LOOP, UNIFORM, chain, grammar, infer, load, random_rows, read, stockholm, write
-from oracles import ancestor_weights, pruned_log_likelihood
+from oracles import ancestor_weights, leaf_distances, pruned_log_likelihood
+from processes import CYCLE, DEFECTIVE, JORDAN, dense, process
 
 from xrate.formats.newick import parse_newick
 from xrate.infer.ancestors import NodePosteriors
@@ -15,23 +16,7 @@ from xrate.model.alignment import Alignment
 from xrate.phylo import distances as pairwise
 from xrate.phylo.neighbor_joining import neighbor_joining
 from xrate.phylo.placement import GRAFT_TIMES, attach_row
-from xrate.phylo.process import Process
 from xrate.phylo.sites import Columns, tiled_sites
-
-CYCLE = np.roll(np.diag([1.0, 2.0, 1.5, 0.5]), 1, axis=1)
-JORDAN = np.diag([1.0, 1.0, 1.0], 1)
-# Irreducible, with the defective eigenvalue -2.
-DEFECTIVE = np.array([[0, 1, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1], [0, 0, 0, 0.0]]) + 0.25
-
-
-def process(rates, initial=None):
-    pairs = np.array(np.nonzero(rates))
-    initial = np.full(len(rates), 1 / len(rates)) if initial is None else initial
-    return Process(initial, pairs, rates[tuple(pairs)], rates[tuple(pairs)])
-
-
-def dense(size, seed):
-    return np.random.default_rng(seed).gamma(2, 0.5 / size, (size, size))
 
 
 @pytest.mark.parametrize(
@@ -45,9 +30,11 @@ def dense(size, seed):
 )
 def test_pruning_and_ancestors_match_enumeration(newick):
     rng = np.random.default_rng(5)
-    initial, rates = rng.dirichlet(np.ones(4)) * 1.3, dense(4, 6)
+    initial = rng.dirichlet(np.ones(4)) * 1.3
+    rates = dense(4, 6)
     text = stockholm(random_rows(rng, 7, 4, "acgtacgtrn-"), newick)
-    inference, alignment = infer(grammar(FROZEN_LOOP, chain("X", initial, rates)), text), read(text)
+    alignment = read(text)
+    inference = infer(grammar(FROZEN_LOOP, chain("X", initial, rates)), text)
     posteriors = NodePosteriors(inference).joint(slice(None))[:, 0]
     total = 0.0
     for column in range(alignment.width):
@@ -62,36 +49,28 @@ def test_pruning_and_ancestors_match_enumeration(newick):
 
 @pytest.mark.parametrize("rates", [CYCLE, DEFECTIVE, JORDAN], ids=["complex", "defective", "absorbing"])
 def test_a_ladder_of_3000_leaves(rates):
-    rng, newick = np.random.default_rng(7), "t0:0.1"
+    rng = np.random.default_rng(7)
+    newick = "t0:0.1"
     for leaf in range(1, 3000):
         newick = f"({newick},t{leaf}:{rng.choice([0.05, 0.4, 1.5])}):{rng.choice([0.001, 0.1])}"
     rows = {f"t{leaf}": row for leaf, row in enumerate(random_rows(rng, 3, 3000, "cgt"))}
-    text, initial = stockholm(rows, newick + ";"), np.array([0.4, 0.3, 0.2, 0.1])
+    text = stockholm(rows, newick + ";")
+    initial = np.array([0.4, 0.3, 0.2, 0.1])
     columns = [{name: row[k] for name, row in rows.items()} for k in range(3)]
     expected = sum(pruned_log_likelihood(initial, rates, read(text).tree, words) for words in columns)
     assert -math.inf < expected < -3000
-    assert infer(grammar(FROZEN_LOOP, chain("X", initial, rates)), text).inside.log_weight == pytest.approx(
-        expected, abs=1e-6
-    )
+    inference = infer(grammar(FROZEN_LOOP, chain("X", initial, rates)), text)
+    assert inference.inside.log_weight == pytest.approx(expected, abs=1e-6)
 
 
 def test_a_star_whose_halves_disagree():
     """Multiplied in the order given, the first half would drive the other state below the smallest double."""
-    rows = {f"t{leaf}": "ac"[leaf >= 400] for leaf in range(1000)}
-    same, other = 0.25 + 0.75 * math.exp(-4 * 0.01 / 3), 0.25 - 0.25 * math.exp(-4 * 0.01 / 3)
+    rows = {f"t{leaf}": "a" if leaf < 400 else "c" for leaf in range(1000)}
+    same = 0.25 + 0.75 * math.exp(-4 * 0.01 / 3)
+    other = (1 - same) / 3
     text = stockholm(rows, f"({','.join(f'{name}:0.01' for name in rows)});")
-    assert infer(UNIFORM, text).inside.log_weight == pytest.approx(
-        math.log(0.25) + 600 * math.log(same) + 400 * math.log(other)
-    )
-
-
-def leaf_distances(tree):
-    depths, paths = [0.0], [{0}]
-    for node, parent in enumerate(tree.parents[1:], 1):
-        depths.append(depths[parent] + tree.lengths[node])
-        paths.append(paths[parent] | {node})
-    leaves = sorted(tree.leaves, key=tree.names.__getitem__)
-    return np.array([[depths[a] + depths[b] - 2 * depths[max(paths[a] & paths[b])] for b in leaves] for a in leaves])
+    expected = math.log(0.25) + 600 * math.log(same) + 400 * math.log(other)
+    assert infer(UNIFORM, text).inside.log_weight == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("leaves", [2, 3, 9, 40])
@@ -108,7 +87,8 @@ def test_neighbor_joining_recovers_an_additive_tree(leaves):
 @pytest.mark.parametrize("seed", range(4))
 def test_neighbor_joining_makes_the_joins_of_a_full_search(seed):
     points = np.random.default_rng(seed).normal(size=(70, 2 + seed))
-    distances, names = np.linalg.norm(points[:, None] - points, axis=2), [str(leaf) for leaf in range(70)]
+    distances = np.linalg.norm(points[:, None] - points, axis=2)
+    names = [str(leaf) for leaf in range(70)]
     tree = neighbor_joining(distances.copy(), names)
     found = {frozenset(tree.names[node:end]) & set(names) for node, end in enumerate(tree.subtree_ends)}
     clusters = [frozenset([name]) for name in names]
@@ -117,8 +97,8 @@ def test_neighbor_joining_makes_the_joins_of_a_full_search(seed):
         scores = distances - means - means[:, None] + np.diag(np.full(len(means), np.inf))
         one, other = sorted(divmod(scores.argmin(), len(means)))
         distances[one] = distances[:, one] = (distances[one] + distances[other] - distances[one, other]) / 2
-        distances, clusters[one] = np.delete(np.delete(distances, other, 0), other, 1), clusters[one] | clusters[other]
-        del clusters[other]
+        distances = np.delete(np.delete(distances, other, axis=0), other, axis=1)
+        clusters[one] |= clusters.pop(other)
         assert clusters[one] in found
 
 
@@ -155,7 +135,8 @@ def test_distances_are_the_same_counted_by_bits_or_by_sites(monkeypatch):
     sites, uses = sites_of(dict(enumerate(random_rows(np.random.default_rng(0), 3000, 45, "acgtacgtr-"))))
     model = pairwise.DistanceModel(Model(load(UNIFORM)).as_written.processes[0], 4, 10.0)
     by_bits = model.distances(sites, uses)
-    assert len(pairwise._bit_planes(sites.codes(slice(-1), slice(None)), uses, np.ones(6, bool)))
+    codes = sites.codes(slice(-1), slice(None))
+    assert len(pairwise._bit_planes(codes, uses, np.ones(6, bool)))
     monkeypatch.setattr(pairwise, "_FEWEST_ROWS_FOR_BITS", 1000)
     np.testing.assert_array_equal(by_bits, model.distances(sites, uses))
 

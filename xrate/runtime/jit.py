@@ -72,6 +72,10 @@ class Kernel:
         """numba's count of hits and misses in the cache."""
         return self._current.stats
 
+    def __reduce__(self) -> str:
+        """Pickled by its name, as a function is."""
+        return self._function.__qualname__
+
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         current = self._current
         cause = None
