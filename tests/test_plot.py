@@ -5,8 +5,9 @@ import subprocess
 import sys
 from dataclasses import replace
 from html.parser import HTMLParser
-from itertools import combinations
+from itertools import combinations, permutations
 from pathlib import Path
+from typing import NamedTuple
 from xml.etree import ElementTree
 
 import numpy as np
@@ -14,6 +15,7 @@ import pytest
 from builders import ROOT
 from matplotlib.colors import to_hex
 from matplotlib.patches import FancyBboxPatch, StepPatch
+from matplotlib.text import Text
 
 import xrate as api
 from xrate import plot
@@ -21,14 +23,18 @@ from xrate.api.trees import prepared
 from xrate.cli.plot_options import OPTIONS
 from xrate.report.drawing.bins import MOST_BINS, Bins
 from xrate.report.drawing.changes import COLOURS
-from xrate.report.drawing.diagram import MOST_BOXES
 from xrate.report.drawing.sheet import RED
+from xrate.report.drawing.sites import draw_selection
+from xrate.report.drawing.states import MOST_BOXES
 from xrate.report.html_report import MOST_DRAWN, MOST_LISTED
 from xrate.tasks.annotate import annotate_parts
 from xrate.tasks.findings import Outputs
 
-HAIRPIN, PEPTIDES, GENE = (ROOT / f"data/{name}.stk" for name in ("hairpin", "pp", "gene"))
-MAF, SPECIES = ROOT / "data/genome.maf", ROOT / "data/genome.nwk"
+HAIRPIN = ROOT / "data/hairpin.stk"
+PEPTIDES = ROOT / "data/pp.stk"
+GENE = ROOT / "data/gene.stk"
+MAF = ROOT / "data/genome.maf"
+SPECIES = ROOT / "data/genome.nwk"
 TWO_STATES = """(alphabet (token (x y))) (chain (update-policy irrev) (terminal (X))
  (initial (state (x)) (prob 0.5)) (initial (state (y)) (prob 0.5))
  (mutate (from (x)) (to (y)) (rate 3)) (mutate (from (y)) (to (x)) (rate 1)))"""
@@ -48,14 +54,25 @@ def areas(circles):
     return np.pi * np.abs(np.linalg.det(circles.get_transforms())) / circles.figure.dpi**2
 
 
+class Bubble(NamedTuple):
+    area: float
+    colour: str
+
+
 def bubbles(figure, panel=0):
-    """(from, to) to (area, colour), with the states named by the labels beside the plot."""
+    """By (from, to), with the states named by the labels beside the plot."""
     circles = drawn(figure, "rates")[panel]
-    labels = [text for text in circles.axes.texts if text.get_family() == ["monospace"]]
-    rows = {text.get_position()[1]: text.get_text().lower() for text in labels if text.get_position()[0] < 0}
-    columns = {text.get_position()[0]: text.get_text().lower() for text in labels if text.get_position()[1] < 0}
+    rows = {}
+    columns = {}
+    for text in circles.axes.texts:
+        if text.get_family() == ["monospace"]:
+            x, y = text.get_position()
+            if x < 0:
+                rows[y] = text.get_text().lower()
+            else:
+                columns[x] = text.get_text().lower()
     found = zip(circles.get_offsets().tolist(), areas(circles), circles.get_facecolor(), strict=True)
-    return {(rows[y], columns[x]): (area, to_hex(colour)) for (x, y), area, colour in found}
+    return {(rows[y], columns[x]): Bubble(area, to_hex(colour)) for (x, y), area, colour in found}
 
 
 def scale(figure, name):
@@ -74,9 +91,10 @@ def test_areas_are_rates_on_the_scale_of_the_grey_circle_in_every_panel():
     figure = plot.rates("wag", "lg")
     unit = scale(figure, "rate")
     for panel, name in enumerate(("wag", "lg")):
-        rates, found = api.load_grammar(name).chains[0].rates, bubbles(figure, panel)
+        rates = api.load_grammar(name).chains[0].rates
+        found = bubbles(figure, panel)
         assert len(found) == 380
-        assert [area / unit for area, _ in found.values()] == pytest.approx([rates[pair] for pair in found])
+        assert [bubble.area / unit for bubble in found.values()] == pytest.approx([rates[pair] for pair in found])
 
 
 @pytest.mark.parametrize(
@@ -92,9 +110,17 @@ def test_areas_are_rates_on_the_scale_of_the_grey_circle_in_every_panel():
 )
 def test_colours_tell_the_kind_of_change(name, chains, code, kinds):
     found = bubbles(plot.rates(api.load_grammar(name, genetic_code=code), chains=chains))
-    assert {pair: found[tuple(pair.split())][1] for pair in kinds} == {pair: COLOURS[k] for pair, k in kinds.items()}
+    for pair, kind in kinds.items():
+        assert found[tuple(pair.split())].colour == COLOURS[kind]
     if name == "ecm-single":
         assert len({source for source, _ in found}) == {1: 61, 2: 60}[code]
+
+
+def test_colours_follow_the_genetic_code_that_a_grammar_records():
+    source = api.load_grammar("ecm-single")
+    mitochondrial = api.load_grammar("ecm-single", genetic_code=2).definition
+    found = bubbles(plot.rates(source.holding(replace(mitochondrial, genetic_code="2"))))
+    assert found["ata", "atg"].colour == COLOURS["synonymous"]
 
 
 def test_changes_of_hidden_class_lie_in_their_own_blocks():
@@ -113,14 +139,22 @@ def test_the_equilibrium_is_not_taken_to_be_the_initial_distribution():
 
 
 def test_a_scatter_pairs_rates_by_state_across_dna_and_rna():
-    dna, rna = (api.load_grammar(name).chains[0].rates for name in ("hky85", "nullrna"))
-    expected = [(dna[a, b], rna[a.replace("t", "u"), b.replace("t", "u")]) for a in "acgt" for b in "acgt" if a != b]
+    dna = api.load_grammar("hky85").chains[0].rates
+    rna = api.load_grammar("nullrna").chains[0].rates
+    expected = []
+    for old, new in permutations("acgt", 2):
+        expected.append((dna[old, new], rna[old.replace("t", "u"), new.replace("t", "u")]))
     (points,) = drawn(plot.rate_scatter("hky85", "nullrna"), "rates")
     assert sorted(map(tuple, points.get_offsets().tolist())) == sorted(expected)
 
 
 def test_chains_that_are_left_out_are_counted():
     assert "Shown: 12 of the 26 chains of exons." in texts(plot.rates("exons"))
+
+
+def arrows(axes):
+    """The points of each, from its tail to its head. The last vertex of a path only closes the head."""
+    return [patch.get_path().vertices[:-1] for patch in axes.patches if patch.get_label() == "rule"]
 
 
 def ring(count):
@@ -133,22 +167,38 @@ def ring(count):
 
 
 @pytest.mark.parametrize("grammar", ["pfold", "exons", "rna-scan", pytest.param(ring(500), id="ring")])
-def test_boxes_are_few_hold_their_text_and_never_overlap(grammar):
-    (axes, _) = plot.state_diagram(grammar).axes
+def test_boxes_are_few_hold_their_text_and_are_clear_of_each_other_and_of_arrows(grammar):
+    axes, _ = plot.state_diagram(grammar).axes
     boxes = [patch.get_window_extent() for patch in axes.patches if isinstance(patch, FancyBboxPatch)]
     assert 2 <= len(boxes) <= MOST_BOXES
     assert not any(one.overlaps(other) for one, other in combinations(boxes, 2))
-    for extent in (text.get_window_extent() for text in axes.texts if not text.get_bbox_patch()):
-        assert any(box.contains(*extent.min) and box.contains(*extent.max) for box in boxes)
+    for text in axes.texts:
+        extent = text.get_window_extent()
+        is_on_arrow = text.get_bbox_patch() is not None
+        if is_on_arrow:
+            assert not any(box.overlaps(extent) for box in boxes)
+        else:
+            assert any(box.contains(*extent.min) and box.contains(*extent.max) for box in boxes)
+    points = axes.transData.transform(np.concatenate(arrows(axes)))
+    assert not any(box.padded(-4).count_contains(points) for box in boxes)
 
 
 def test_arrows_run_the_way_of_the_rules():
-    (axes, _) = plot.state_diagram(ring(4)).axes
+    axes, _ = plot.state_diagram(ring(4)).axes
     names = {text.get_text(): np.array(text.get_position()) for text in axes.texts if text.get_weight() == "bold"}
-    ends = (patch.get_path().vertices[[0, -2]] for patch in axes.patches if patch.get_label() == "rule")
-    found = {tuple(min(names, key=lambda name: np.hypot(*names[name] - point)) for point in pair) for pair in ends}
+
+    def nearest_name(point):
+        return min(names, key=lambda name: np.linalg.norm(names[name] - point))
+
+    found = {(nearest_name(points[0]), nearest_name(points[-1])) for points in arrows(axes)}
     assert found == {("N0", "N1"), ("N1", "N2"), ("N2", "N3"), ("N3", "N0")}
     assert texts(axes.figure).count("0.7") == texts(axes.figure).count("end 0.3") == 4
+
+
+def test_without_pygraphviz_only_the_state_diagram_is_refused(xrate, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pygraphviz", None)
+    assert "need pygraphviz" in xrate.error("grammar", "pfold", "-o", "a.svg", program="xrate-plot")
+    assert "need pygraphviz" in plot.Report(HAIRPIN, "pfold").html()
 
 
 def test_letters_lie_by_their_names_in_the_order_of_the_tree():
@@ -167,7 +217,8 @@ def test_letters_lie_by_their_names_in_the_order_of_the_tree():
 
 def test_posteriors_are_stacked_in_the_colours_of_their_labels():
     result = next(api.annotate("prot3", PEPTIDES))
-    (axes,) = (axes for axes in plot.alignment(result).axes if any(t.get_text() == "P(DSSP)" for t in axes.texts))
+    (title,) = [text for text in plot.alignment(result).findobj(Text) if text.get_text() == "P(DSSP)"]
+    axes = title.axes
     layers = {to_hex(each.get_facecolor()): each.get_data() for each in axes.patches if isinstance(each, StepPatch)}
     key = axes.get_legend()
     assert sorted(text.get_text().strip() for text in key.texts) == ["E", "H", "L"]
@@ -187,7 +238,8 @@ def test_a_large_alignment_takes_few_artists_and_pixels():
 
 def test_bins_do_not_depend_on_the_order_of_the_pieces():
     random = np.random.default_rng(1)
-    positions, values = np.sort(random.choice(10**6, 5000, replace=False)) + 10**8, random.random(5000)
+    positions = np.sort(random.choice(10**6, 5000, replace=False)) + 10**8
+    values = random.random(5000)
     bins = Bins()
     for piece in random.permutation(np.arange(5000).reshape(50, 100)):
         bins.add(positions[piece], values[piece])
@@ -221,11 +273,22 @@ def test_dots_have_the_area_of_their_probability(folded):
     assert found == pytest.approx({(j + 1, i + 1): p for i, j, p in folded.pairs.tolist() if p >= 0.01})
 
 
-def test_selection_has_a_bar_for_each_codon_and_names_the_confident(folded):
-    tracks = {"omega": np.repeat([0.1, 4, 3, 1], 3), "positive_selection": np.repeat([0, 0.99, 0.9, 0.1], 3)}
-    figure = plot.selection(replace(next(api.annotate("jc69", folded.alignment.section(0, 12))), tracks=tracks))
-    assert dict(bar[1] for bar in drawn(figure, "omega")[0].get_segments()) == {1: 0.1, 2: 4, 3: 3, 4: 1}
+def selection_figure(omega, positive):
+    tracks = {"omega": np.repeat(omega, 3), "positive_selection": np.repeat(positive, 3)}
+    return draw_selection(api.Alignment({"a": "AAA" * len(omega)}), tracks)
+
+
+def test_selection_has_a_bar_for_each_codon_and_names_the_confident():
+    figure = selection_figure([0.1, 4, 3, 1], [0, 0.99, 0.9, 0.1])
+    tops = dict(top for _, top in drawn(figure, "omega")[0].get_segments())
+    assert tops == {1: 0.1, 2: 4, 3: 3, 4: 1}
     assert texts(figure)[-1].endswith(": 2")
+
+
+def test_selection_says_so_if_no_codon_can_be_selected():
+    figure = selection_figure([0.1, 1, 0.9], [0, 0, 0])
+    assert texts(figure)[-1].startswith("No codon is under positive selection")
+    assert not drawn(figure, "positive_selection")
 
 
 def test_a_training_curve_is_the_same_from_a_fit_and_from_both_logs(xrate):
@@ -240,7 +303,8 @@ def test_a_training_curve_is_the_same_from_a_fit_and_from_both_logs(xrate):
 
 def test_names_stay_text(xrate):
     names = [r"$\frac{$", "<b>&amp;", "_under", "名前"]
-    Path("in.stk").write_text(f"# STOCKHOLM 1.0\n#=GF ID $x^2$\n{''.join(f'{n} ACGT{chr(10)}' for n in names)}//\n")
+    rows = "".join(f"{name} ACGT\n" for name in names)
+    Path("in.stk").write_text(f"# STOCKHOLM 1.0\n#=GF ID $x^2$\n{rows}//\n")
     xrate("alignment", "in.stk", "-o", "out.svg", program="xrate-plot")
     assert {*names, "$x^2$"} <= {each.text for each in ElementTree.parse("out.svg").iter()}
     assert xrate("alignment", "in.stk", "-o", "out.png", program="xrate-plot").err.count("WARNING") == 1
@@ -298,7 +362,9 @@ def test_every_option_is_described():
 class Page(HTMLParser):
     def __init__(self, html):
         super().__init__()
-        self.tags, self.texts, self.links = [], [], []
+        self.tags = []
+        self.texts = []
+        self.links = []
         self.feed(html)
 
     def handle_starttag(self, tag, attributes):
@@ -320,7 +386,8 @@ def followed(grammar, data, **options):
 
 
 def test_a_report_on_many_alignments_is_bounded_escaped_and_self_contained(folded):
-    name, count = '<script>alert("x")</script>', MOST_LISTED + 5
+    name = '<script>alert("x")</script>'
+    count = MOST_LISTED + 5
     one = replace(folded.alignment, gf=(("ID", name),), gc={})
     page = followed("k80", api.Alignments([one] * count), command=f"xrate {name}")
     assert "script" not in page.tags

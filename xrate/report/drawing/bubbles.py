@@ -1,9 +1,9 @@
 """Substitution rates as bubbles, and the rates of two grammars against each other."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -11,11 +11,9 @@ from matplotlib.collections import EllipseCollection, LineCollection
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 
-from xrate.infer.model import Model
-from xrate.model.chain import Chain
-from xrate.model.errors import GrammarError, Origin, some_of, suggestion
-from xrate.model.grammar import Grammar
-from xrate.report.drawing.changes import COLOURS, Changes, joint_name
+from xrate.model.errors import GrammarError
+from xrate.report.drawing.chains import Subject, by_scheme, choose_chains, matched_chains
+from xrate.report.drawing.changes import CODONS, COLOURS, Changes
 from xrate.report.drawing.sheet import (
     FAINT,
     GREY,
@@ -31,230 +29,257 @@ from xrate.report.drawing.sheet import (
     write,
 )
 
-MOST_STATES = 256
-_PAGE_WIDTH = 12.0
-_CELL_BUDGET = 3 * 64**2  # three codon matrices
-_MOST_PANELS = 12
-_FULL_CELL = 0.98  # the largest bubble's diameter, in cells
+_PAGE_WIDTH = 12.0  # inches
+_FULL_DIAMETER = 0.98  # of the largest bubble, in cells
 _DECADES = 6  # training leaves a rate that was never seen near zero, which would squeeze the rest of a scatter
 
 
-class Subject(NamedTuple):
-    title: str
-    grammar: Grammar
-    genetic_code: str
+class _Scale(NamedTuple):
+    """Shared by the chains of one kind. A matrix's axes count cells, so inches are divided by `cell`."""
+
+    cell: float  # inches
+    highest_rate: float  # fills a cell
+    highest_frequency: float  # fills a cell
+
+    @property
+    def is_cramped(self) -> bool:
+        return self.cell < 0.15
+
+    @property
+    def label_edge(self) -> float:
+        """Where the names of rows and columns end, just outside the matrix."""
+        return -0.5 - 0.04 / self.cell
 
 
-def _is_wanted(chain: Chain, wanted: Sequence[str]) -> bool:
-    return not wanted or bool({joint_name(chain.terminals), *chain.terminals} & set(wanted))
+class _Run(NamedTuple):
+    """Neighbouring states with one name."""
+
+    name: str
+    start: int
+    end: int
 
 
-def _chosen(subject: Subject, wanted: Sequence[str]) -> list[Changes]:
-    grammar = subject.grammar
-    drawable = [
-        (chain, process)
-        for chain, process in zip(grammar.chains, Model(grammar).as_written.processes, strict=True)
-        if _is_wanted(chain, wanted) and chain.space.size <= MOST_STATES and process.initial.any()
-    ]
-    if not drawable:
-        what = f"called {some_of(wanted)} " if wanted else ""
-        raise GrammarError(f"there is no chain {what}of at most {MOST_STATES} states", Origin(grammar.origin.path))
-    if not wanted:
-        cells = np.cumsum([chain.space.size**2 for chain, _ in drawable])
-        drawable = drawable[: np.clip(np.count_nonzero(cells <= _CELL_BUDGET), 1, _MOST_PANELS)]
-    return [Changes.of(grammar, chain, process, subject.genetic_code) for chain, process in drawable]
-
-
-def _panels(subjects: Sequence[Subject], wanted: Sequence[str]) -> tuple[list[list[Changes]], dict[Changes, str], str]:
-    """Each grammar's chains, their titles, and a note of any that were left out."""
-    chains = [chain for subject in subjects for chain in subject.grammar.chains]
-    for name in (name for name in wanted if not any(_is_wanted(chain, [name]) for chain in chains)):
-        known = dict.fromkeys(joint_name(chain.terminals) for chain in chains)
-        raise GrammarError(
-            f"no chain is called {name!r}{suggestion(name, known) or '; there are ' + some_of(known, 12)}"
-        )
-    found, titles, notes = [_chosen(subject, wanted) for subject in subjects], dict[Changes, str](), []
-    for (title, grammar, _), own in zip(subjects, found, strict=True):
-        titles |= {chain: plain(title, 28) + f": {plain(chain.name, 24)}" * (len(grammar.chains) > 1) for chain in own}
-        if len(own) < (total := sum(_is_wanted(chain, wanted) for chain in grammar.chains)):
-            notes.append(f"{len(own)} of the {total:,} chains of {plain(title)}")
-    return found, titles, f"Shown: {'; '.join(notes)}." if notes else ""
-
-
-def _matched(first: Sequence[Changes], second: Sequence[Changes]) -> Iterator[tuple[Changes, Changes]]:
-    """Each chain with the other grammar's of the same kind: the one of its name, or else the next in order."""
-    for kind in dict.fromkeys(chain.scheme.name for chain in first):
-        ours, theirs = ([chain for chain in side if chain.scheme.name == kind] for side in (first, second))
-        if len(ours) == 1 or len(theirs) == 1:
-            yield from ((one, other) for one in ours for other in theirs)
-        elif namesakes := [(one, other) for one in ours for other in theirs if one.name == other.name]:
-            yield from namesakes
-        else:
-            yield from zip(ours, theirs, strict=False)
-
-
-def _cell_size(states: int) -> float:
-    return 0.32 if states <= 5 else 0.19 if states <= 16 else 0.155 if states <= 24 else 0.125
-
-
-def _bubbles(axes: Axes, places: np.ndarray, shares: np.ndarray, colours: Sequence[str] | str, role: str) -> None:
-    """A share of 1 fills a cell."""
-    diameters = _FULL_CELL * np.sqrt(shares)
-    circles = EllipseCollection(
-        diameters, diameters, 0, units="xy", offsets=places, offset_transform=axes.transData, zorder=3
-    )
-    circles.set(facecolor=colours, linewidth=0, clip_on=False, label=role)
-    axes.add_collection(circles, autolim=False)
-
-
-def _runs(names: Sequence[str]) -> Iterator[tuple[str, int, int]]:
+def _runs(names: Sequence[str]) -> Iterator[_Run]:
     start = 0
     for name, members in groupby(names):
         end = start + len(list(members))
-        yield name, start, end
+        yield _Run(name, start, end)
         start = end
 
 
 def _distributions(chain: Changes) -> dict[str, np.ndarray]:
-    is_stationary = np.allclose(chain.initial, chain.equilibrium, rtol=0.01, atol=1e-4)
-    return {"equilibrium": chain.equilibrium} | ({} if is_stationary else {"initial": chain.initial})
+    """The initial distribution is shown only if it is not the equilibrium."""
+    distributions = {"equilibrium": chain.equilibrium}
+    if not np.allclose(chain.initial, chain.equilibrium, rtol=0.01, atol=1e-4):
+        distributions["initial"] = chain.initial
+    return distributions
 
 
-def _label_states(axes: Axes, chain: Changes, cell: float) -> float:
+def _cell_size(states: int) -> float:
+    for most_states, inches in ((5, 0.32), (16, 0.19), (24, 0.155)):
+        if states <= most_states:
+            return inches
+    return 0.125
+
+
+def _scale_for(chains: Sequence[Changes]) -> _Scale:
+    frequencies = [shares for chain in chains for shares in _distributions(chain).values()]
+    return _Scale(
+        cell=_cell_size(max(len(chain.states) for chain in chains)),
+        highest_rate=max(chain.rates.max() for chain in chains) or 1.0,
+        highest_frequency=max(shares.max() for shares in frequencies),
+    )
+
+
+def _draw_bubbles(axes: Axes, places: np.ndarray, shares: np.ndarray, colours: Sequence[str] | str, role: str) -> None:
+    """A share of 1 fills a cell."""
+    diameters = _FULL_DIAMETER * np.sqrt(shares)
+    circles = EllipseCollection(diameters, diameters, 0, units="xy", offsets=places, offset_transform=axes.transData)
+    circles.set(facecolor=colours, linewidth=0, clip_on=False, label=role, zorder=3)
+    axes.add_collection(circles, autolim=False)
+
+
+def _rule_off(axes: Axes, before_states: Sequence[int], count: int, colour: str) -> None:
+    """A line down and a line across the matrix before each of these states."""
+    cuts = [state - 0.5 for state in before_states]
+    down = [[(cut, -0.5), (cut, count - 0.5)] for cut in cuts]
+    across = [[(-0.5, cut), (count - 0.5, cut)] for cut in cuts]
+    axes.add_collection(LineCollection(down + across, colors=colour, linewidths=0.6, clip_on=False), autolim=False)
+
+
+def _label_states(axes: Axes, chain: Changes, scale: _Scale) -> float:
     """Name the rows and columns, and rule off their groups. Returns how many cells the names take above."""
-    count, size = len(chain.states), NORMAL if cell > 0.15 else SMALL
-    is_long = max(map(len, chain.labels)) > 1
-    for k, label in enumerate(map(plain, chain.labels)):
-        write(axes, -0.5 - 0.04 / cell, k, label, size, ha="right", family="monospace")
-        write(
-            axes,
-            k,
-            -0.5 - 0.04 / cell,
-            label,
-            size,
-            ha="center",
-            va="bottom",
-            family="monospace",
-            rotation=90 * is_long,
-        )
-    classes = [state.hidden for state in chain.states]
-    groups = [chain.scheme.group(state.word) for state in chain.states]
-    for names, colour in ((groups, FAINT), (classes, GREY)):
-        cuts = [start - 0.5 for _, start, _ in _runs(names)][1:] + ([-0.5, count - 0.5] if names is classes else [])
-        lines = [[(cut, -0.5), (cut, count - 0.5)] for cut in cuts]
-        lines += [[point[::-1] for point in line] for line in lines]
-        axes.add_collection(LineCollection(lines, colors=colour, linewidths=0.6, clip_on=False), autolim=False)
-    margin = 0.5 + (0.08 + 0.065 * max(map(len, chain.labels)) + 0.04 * (not is_long)) / cell
-    outer = classes if any(classes) else groups if chain.scheme.name == "codons" else []
-    for name, start, end in _runs(outer):
-        middle, text = (start + end - 1) / 2, f"class {plain(name, 12)}" if outer is classes else name
-        write(axes, middle, -margin, text, size, ha="center", va="bottom", weight="bold")
-        write(axes, -margin, middle, text, size, ha="right", weight="bold", rotation=90 * (outer is classes))
-    return margin + bool(outer) * 0.14 / cell
+    count = len(chain.states)
+    longest_label = max(map(len, chain.labels))
+    font: dict[str, Any] = {"size": SMALL if scale.is_cramped else NORMAL}
+    turn = 90 if longest_label > 1 else 0
+    for state, label in enumerate(map(plain, chain.labels)):
+        write(axes, scale.label_edge, state, label, ha="right", family="monospace", **font)
+        write(axes, state, scale.label_edge, label, ha="center", va="bottom", family="monospace", rotation=turn, **font)
+    label_inches = 0.08 + 0.065 * longest_label
+    if not turn:
+        label_inches += 0.04
+    margin = 0.5 + label_inches / scale.cell
+
+    groups = list(_runs([chain.scheme.group(state.word) for state in chain.states]))
+    classes = list(_runs([state.hidden_class for state in chain.states]))
+    _rule_off(axes, [run.start for run in groups[1:]], count, FAINT)
+    _rule_off(axes, [*(run.start for run in classes), count], count, GREY)
+
+    # Beyond the states' own names go those of hidden classes, or else of amino acids.
+    if any(run.name for run in classes):
+        headings = [run._replace(name=f"class {plain(run.name, 12)}") for run in classes]
+        turn = 90
+    elif chain.scheme.name == CODONS:
+        headings = groups
+        turn = 0
+    else:
+        return margin
+    for heading in headings:
+        middle = (heading.start + heading.end - 1) / 2
+        write(axes, middle, -margin, heading.name, ha="center", va="bottom", weight="bold", **font)
+        write(axes, -margin, middle, heading.name, ha="right", weight="bold", rotation=turn, **font)
+    return margin + 0.14 / scale.cell
 
 
-def _draw_matrix(axes: Axes, chain: Changes, title: str, cell: float, largest: float, commonest: float) -> None:
+def _draw_matrix(axes: Axes, chain: Changes, title: str, scale: _Scale) -> None:
     count = len(chain.states)
     axes.set(xlim=(-0.5, count - 0.5), ylim=(count - 0.5, -0.5))
     sources, targets = np.nonzero(chain.rates)
     colours = [COLOURS[kind] for kind in chain.kinds[sources, targets]]
-    _bubbles(axes, np.column_stack([targets, sources]), chain.rates[sources, targets] / largest, colours, "rates")
-    for k, (name, shares) in enumerate(_distributions(chain).items()):
-        row = count + k + 0.08 / cell
-        _bubbles(axes, np.column_stack([np.arange(count), np.full(count, row)]), shares / commonest, INK, name)
-        write(axes, -0.5 - 0.04 / cell, row, name, SMALL, ha="right")
+    shares = chain.rates[sources, targets] / scale.highest_rate
+    _draw_bubbles(axes, np.column_stack([targets, sources]), shares, colours, "rates")
+
+    for number, (name, frequencies) in enumerate(_distributions(chain).items()):
+        row = count + number + 0.08 / scale.cell
+        places = np.column_stack([np.arange(count), np.full(count, row)])
+        _draw_bubbles(axes, places, frequencies / scale.highest_frequency, INK, name)
+        write(axes, scale.label_edge, row, name, SMALL, ha="right")
     write(axes, 0, row + 0.5, " ", 1)  # trimming sees text, but not the extent of circles
-    margin = _label_states(axes, chain, cell)
-    write(axes, -0.5, -margin - 0.2 / cell, title, LARGE, va="bottom")
-    write(axes, -0.5, -margin - 0.04 / cell, f"mean rate {chain.mean_rate:.3g}", SMALL, va="bottom")
+
+    margin = _label_states(axes, chain, scale)
+    write(axes, -0.5, -margin - 0.2 / scale.cell, title, LARGE, va="bottom")
+    write(axes, -0.5, -margin - 0.04 / scale.cell, f"mean rate {chain.mean_rate:.3g}", SMALL, va="bottom")
 
 
-def _kinds_key(chains: Sequence[Changes]) -> dict[str, str]:
+def _colours_used(chains: Sequence[Changes]) -> dict[str, str]:
     used = {kind for chain in chains for kind in chain.kinds.flat}
     return {kind: colour for kind, colour in COLOURS.items() if kind in used}
 
 
-def _draw_key(axes: Axes, chains: Sequence[Changes], cell: float, largest: float, commonest: float) -> None:
+def _draw_key(axes: Axes, chains: Sequence[Changes], scale: _Scale) -> None:
     """The axes are one cell square."""
     axes.set(xlim=(-0.5, 0.5), ylim=(0.5, -0.5))
-    step = max(1, 0.17 / cell)
-    for k, (name, most) in enumerate((("rate", largest), ("frequency", commonest))):
-        scale = round_down(most)
-        _bubbles(axes, np.array([[0, k * step]]), np.array([scale / most]), GREY, f"{name} scale")
-        write(axes, 0.5 + 0.05 / cell, k * step, f"{name} {scale:g}")
-    if colours := _kinds_key(chains):
-        add_key(axes, colours, bbox_to_anchor=(0, -step - 0.1 / cell), borderpad=0)
-    write(axes, -0.5, -0.5 - 0.1 / cell, "from row to column", SMALL)
+    line = max(1, 0.17 / scale.cell)
+    for y, name, highest in ((0, "rate", scale.highest_rate), (line, "frequency", scale.highest_frequency)):
+        example = round_down(highest)
+        _draw_bubbles(axes, np.array([[0, y]]), np.array([example / highest]), GREY, f"{name} scale")
+        write(axes, 0.5 + 0.05 / scale.cell, y, f"{name} {example:g}")
+    colours = _colours_used(chains)
+    if colours:
+        add_key(axes, colours, bbox_to_anchor=(0, -line - 0.1 / scale.cell), borderpad=0)
+    write(axes, -0.5, -0.5 - 0.1 / scale.cell, "from row to column", SMALL)
 
 
-def _draw_family(sheet: Sheet, top: float, panels: Sequence[tuple[str, Changes]], across: int | None) -> float:
-    """Chains of one kind, on one scale and with one key. Returns where they end."""
-    chains = [chain for _, chain in panels]
-    count = max(len(chain.states) for chain in chains)
-    cell = _cell_size(count)
-    largest = max(chain.rates.max() for chain in chains) or 1.0
-    commonest = max(shares.max() for chain in chains for shares in _distributions(chain).values())
-    pitch = max(count * cell + 0.8, *(text_width(title, LARGE) + 0.3 for title, _ in panels))
-    across = min(across or max(int(_PAGE_WIDTH // pitch), 1), len(panels))
-    height = count * cell + 2 * cell + 0.85 + 0.2 * (cell < 0.15)
-    for k, (title, chain) in enumerate(panels):
-        side = len(chain.states) * cell
-        axes = sheet.panel(k % across * pitch, top + k // across * height, side, side, bare=True)
-        _draw_matrix(axes, chain, title, cell, largest, commonest)
-    key = sheet.panel((across - 1) * pitch + count * cell + 0.25, top + 0.17, cell, cell, bare=True)
-    _draw_key(key, chains, cell, largest, commonest)
-    return top + math.ceil(len(panels) / across) * height + 0.15
+def _draw_kind(sheet: Sheet, top: float, by_grammar: Sequence[list[Changes]], titles: Mapping[Changes, str]) -> float:
+    """Chains of one kind, on one scale and with one key. Returns where they end.
 
+    If the grammars have equally many, each grammar gets a column.
+    """
+    is_table = len(by_grammar) > 1 and len(set(map(len, by_grammar))) == 1
+    lines = zip(*by_grammar, strict=True) if is_table else by_grammar
+    chains = [chain for line in lines for chain in line]
 
-def _with_note(sheet: Sheet, top: float, note: str) -> Sheet:
-    if note:
-        write(sheet.panel(0, top, 0.1, 0.1, bare=True), 0, 0, note)
-    return sheet.trimmed()
+    scale = _scale_for(chains)
+    widest = max(len(chain.states) for chain in chains) * scale.cell
+    longest_title = max(text_width(titles[chain], LARGE) for chain in chains)
+    column_pitch = max(widest + 0.8, longest_title + 0.3)
+    row_pitch = widest + 2 * scale.cell + 0.85
+    if scale.is_cramped:
+        row_pitch += 0.2
+    fitting = max(int(_PAGE_WIDTH // column_pitch), 1)
+    columns = len(by_grammar) if is_table else min(fitting, len(chains))
+
+    for number, chain in enumerate(chains):
+        row, column = divmod(number, columns)
+        side = len(chain.states) * scale.cell
+        axes = sheet.panel(column * column_pitch, top + row * row_pitch, side, side, bare=True)
+        _draw_matrix(axes, chain, titles[chain], scale)
+    key_left = (columns - 1) * column_pitch + widest + 0.25
+    _draw_key(sheet.panel(key_left, top + 0.17, scale.cell, scale.cell, bare=True), chains, scale)
+    return top + math.ceil(len(chains) / columns) * row_pitch + 0.15
 
 
 def draw_rates(subjects: Sequence[Subject], wanted: Sequence[str]) -> Figure:
-    found, titles, note = _panels(subjects, wanted)
-    sheet, top = Sheet(), 0.0
-    for kind in dict.fromkeys(chain.scheme.name for own in found for chain in own):
-        columns = [family for own in found if (family := [chain for chain in own if chain.scheme.name == kind])]
-        is_table = len(columns) > 1 and len(set(map(len, columns))) == 1
-        ordered = [chain for line in (zip(*columns, strict=True) if is_table else columns) for chain in line]
-        top = _draw_family(
-            sheet, top, [(titles[chain], chain) for chain in ordered], len(columns) if is_table else None
-        )
-    return _with_note(sheet, top - 0.8, note)
+    chosen = choose_chains(subjects, wanted)
+    by_kind: dict[str, list[list[Changes]]] = {}
+    for chains in chosen.by_grammar:
+        for kind, alike in by_scheme(chains).items():
+            by_kind.setdefault(kind, []).append(alike)
+
+    sheet = Sheet()
+    top = 0.0
+    for by_grammar in by_kind.values():
+        top = _draw_kind(sheet, top, by_grammar, chosen.titles)
+    if chosen.note:
+        write(sheet.anchor(0, top - 0.8), 0, 0, chosen.note)
+    return sheet.trimmed()
+
+
+def _set_log_axes(axes: Axes, rates: np.ndarray) -> None:
+    """Both alike, over at least a decade, with the line on which rates are equal."""
+    if not len(rates):
+        rates = np.ones(1)
+    low = min(rates.min() / 1.5, rates.max() / 10)
+    high = rates.max() * 1.5
+    axes.plot([low, high], [low, high], color=GREY, linewidth=0.6, zorder=0)
+    axes.set(xscale="log", yscale="log", xlim=(low, high), ylim=(low, high))
+    ticks_in_decade = (1, 2, 5) if high < 100 * low else (1,)
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_locator(LogLocator(subs=ticks_in_decade, numticks=12))
+        axis.set_major_formatter("{x:g}")
+    axes.tick_params(which="minor", labelbottom=False, labelleft=False)
 
 
 def _draw_points(axes: Axes, one: Changes, other: Changes) -> None:
     shared = [state for state in one.states if state in other.states]
-    ours, theirs = (np.ix_(*[[chain.states.index(state) for state in shared]] * 2) for chain in (one, other))
-    x, y, kinds = one.rates[ours], other.rates[theirs], one.kinds[ours]
+    in_one = [one.states.index(state) for state in shared]
+    in_other = [other.states.index(state) for state in shared]
+    x = one.rates[np.ix_(in_one, in_one)]
+    y = other.rates[np.ix_(in_other, in_other)]
+    kinds = one.kinds[np.ix_(in_one, in_one)]
+
     floor = max(x.max(), y.max()) * 10.0**-_DECADES
-    both = (x > floor) & (y > floor)
-    colours = [COLOURS[kind] for kind in kinds[both]]
-    axes.scatter(x[both], y[both], 24 if both.sum() < 50 else 9, colours, alpha=0.7, linewidths=0, label="rates")
-    shown = np.concatenate([x[both], y[both]]) if both.any() else np.ones(1)
-    limits = min(shown.min() / 1.5, shown.max() / 10), shown.max() * 1.5
-    axes.plot(limits, limits, color=GREY, linewidth=0.6, zorder=0)
-    axes.set(xscale="log", yscale="log", xlim=limits, ylim=limits)
-    for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_locator(LogLocator(subs=(1, 2, 5) if limits[1] < 100 * limits[0] else (1,), numticks=12))
-        axis.set_major_formatter("{x:g}")
-    axes.tick_params(which="minor", labelbottom=False, labelleft=False)
-    lacking = np.count_nonzero((x > floor) != (y > floor))
-    summary = f"{both.sum():,} rates" + (f"; {lacking:,} more are near zero in one" if lacking else "")
+    is_shown = (x > floor) & (y > floor)
+    count = np.count_nonzero(is_shown)
+    colours = [COLOURS[kind] for kind in kinds[is_shown]]
+    area = 24 if count < 50 else 9
+    axes.scatter(x[is_shown], y[is_shown], area, colours, alpha=0.7, linewidths=0, label="rates")
+    _set_log_axes(axes, np.concatenate([x[is_shown], y[is_shown]]))
+
+    summary = f"{count:,} rates"
+    only_in_one = np.count_nonzero((x > floor) != (y > floor))
+    if only_in_one:
+        summary += f"; {only_in_one:,} more are near zero in one"
     write(axes, 0, 1.04, summary, SMALL, transform=axes.transAxes)
-    add_key(axes, _kinds_key([one]))
+    add_key(axes, _colours_used([one]))
 
 
 def draw_scatter(subjects: Sequence[Subject], wanted: Sequence[str]) -> Figure:
-    found, titles, note = _panels(subjects, wanted)
-    pairs = [(one, other) for one, other in _matched(*found) if set(one.states) & set(other.states)]
+    chosen = choose_chains(subjects, wanted)
+    pairs = matched_chains(*chosen.by_grammar)
     if not pairs:
         raise GrammarError(f"{subjects[0].title} and {subjects[1].title} have no chains with the same states")
+    columns = 2
+    column_pitch = 5.4
+    row_pitch = 3.8
     sheet = Sheet()
-    for k, (one, other) in enumerate(pairs):
-        axes = sheet.panel(k % 2 * 5.4, k // 2 * 3.8, 3, 3)
+    for number, (one, other) in enumerate(pairs):
+        row, column = divmod(number, columns)
+        axes = sheet.panel(column * column_pitch, row * row_pitch, 3, 3)
         _draw_points(axes, one, other)
-        axes.set(xlabel=f"rate in {titles[one]}", ylabel=f"rate in {titles[other]}")
-    return _with_note(sheet, math.ceil(len(pairs) / 2) * 3.8 - 0.2, note)
+        axes.set(xlabel=f"rate in {chosen.titles[one]}", ylabel=f"rate in {chosen.titles[other]}")
+    if chosen.note:
+        bottom = math.ceil(len(pairs) / columns) * row_pitch
+        write(sheet.anchor(0, bottom - 0.2), 0, 0, chosen.note)
+    return sheet.trimmed()

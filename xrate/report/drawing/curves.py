@@ -12,40 +12,49 @@ from matplotlib.ticker import MaxNLocator, ScalarFormatter
 from xrate.formats.files import read_lines
 from xrate.model.errors import Origin, XrateError
 from xrate.model.tree import unused_name
-from xrate.report.drawing.sheet import INK, PALETTE, Sheet, add_key, plain
+from xrate.report.drawing.sheet import BLUE, GREEN, INK, ORANGE, PURPLE, RED, SKY, Sheet, add_key, plain
 
 _LEAST_SHORTFALL = 1e-4  # logs have four decimals
-_PROGRESS = re.compile(r"EM iteration #(\d+): ([a-z -]+) = (-?[\d.]+) bits")
-_ENTRANT = re.compile(r"\bTraining (.+?)(?:</log>)?$")
-_LOGGED = re.compile(r"\((em-update-iteration|em-bits) (-?[\d.]+)\)")
+_MOST_MARKED_ROUNDS = 60
+_COLOURS = (BLUE, ORANGE, GREEN, RED, SKY, PURPLE, INK)  # a thin yellow line is too faint
 
-Curve = tuple[str, Sequence[float]]
+# In a command's messages, where rounds count from 1.
+_ROUND_MESSAGE = re.compile(r"EM iteration #(?P<round>\d+): (?P<measure>[a-z -]+) = (?P<bits>-?[\d.]+) bits")
+_NAME_MESSAGE = re.compile(r"\bTraining (?P<name>.+?)(?:</log>)?$")
+# In a log of grammars, where rounds count from 0 and scores are negated.
+_LOGGED_CLAUSE = re.compile(r"\((em-update-iteration|em-bits) (-?[\d.]+)\)")
+
+Curve = tuple[str, Sequence[float]]  # a run's name, and its score after each round
 
 
 def read_rounds(path: str) -> tuple[list[Curve], str]:
     """The runs in a training log or in a command's messages, and what their scores measure."""
-    runs: list[tuple[str, list[float]]] = []
-    name, measure, is_first = os.path.basename(path), "log-likelihood", True
+    runs: list[Curve] = []
+    scores: list[float] = []
+    name = os.path.basename(path)
+    measure = "log-likelihood"
 
     def add(score: float) -> None:
-        if is_first or not runs:
-            runs.append((name, []))
-        runs[-1][1].append(score)
+        if not scores:
+            runs.append((name, scores))
+        scores.append(score)
 
     for line in read_lines(path):
-        if found := _PROGRESS.search(line):
-            is_first, measure = found[1] == "1", found[2]
-            add(float(found[3]))
-        elif found := _ENTRANT.search(line):
-            name = found[1]
-        for key, number in _LOGGED.findall(line):
+        if message := _ROUND_MESSAGE.search(line):
+            if message["round"] == "1":
+                scores = []
+            measure = message["measure"]
+            add(float(message["bits"]))
+        elif message := _NAME_MESSAGE.search(line):
+            name = message["name"]
+        for key, number in _LOGGED_CLAUSE.findall(line):
             if key == "em-bits":
                 add(-float(number))
-            else:
-                is_first = number == "0"
+            elif number == "0":
+                scores = []
     if not runs:
         raise XrateError("there are no rounds of training here; write some with -tlog or -logfile", Origin(path))
-    return list(runs), measure
+    return runs, measure
 
 
 def draw_curves(runs: Sequence[Curve], measure: str) -> Figure:
@@ -53,22 +62,27 @@ def draw_curves(runs: Sequence[Curve], measure: str) -> Figure:
     if not runs:
         raise XrateError("there are no rounds of training to draw")
     sheet = Sheet()
-    scores_axes, shortfall_axes = sheet.panel(0, 0, 3.4, 2.3), sheet.panel(4.3, 0, 3.4, 2.3)
-    taken: set[str] = set()
-    colours = dict(zip((unused_name(plain(name), taken) for name, _ in runs), cycle([*PALETTE[:-1], INK])))
-    for colour, (_, run) in zip(colours.values(), runs, strict=True):
+    score_axes = sheet.panel(0, 0, 3.4, 2.3)
+    shortfall_axes = sheet.panel(4.3, 0, 3.4, 2.3)
+
+    key = {}
+    names_taken: set[str] = set()
+    for (name, run), colour in zip(runs, cycle(_COLOURS)):
+        key[unused_name(plain(name), names_taken)] = colour
         scores = np.asarray(run, float)
-        shortfall = np.maximum(scores.max() - scores, _LEAST_SHORTFALL)
-        for axes, values in ((scores_axes, scores), (shortfall_axes, shortfall)):
-            axes.plot(values, color=colour, linewidth=1.1, marker="o", markersize=3 * (len(scores) <= 60))
-    for axes in (scores_axes, shortfall_axes):
+        shortfalls = np.maximum(scores.max() - scores, _LEAST_SHORTFALL)
+        marker_size = 3 if len(scores) <= _MOST_MARKED_ROUNDS else 0
+        for axes, values in ((score_axes, scores), (shortfall_axes, shortfalls)):
+            axes.plot(values, color=colour, linewidth=1.1, marker="o", markersize=marker_size)
+
+    for axes in (score_axes, shortfall_axes):
         axes.set_xlabel("round")
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
     in_full = ScalarFormatter(useOffset=False)
     in_full.set_scientific(False)
-    scores_axes.yaxis.set_major_formatter(in_full)
-    scores_axes.set_ylabel(f"{measure} (bits)")
+    score_axes.yaxis.set_major_formatter(in_full)
+    score_axes.set_ylabel(f"{measure} (bits)")
     shortfall_axes.set(yscale="log", ylabel="below the best round (bits)")
     shortfall_axes.set_ylim(_LEAST_SHORTFALL / 2, max(2 * shortfall_axes.dataLim.y1, 1))
-    add_key(shortfall_axes, colours)
+    add_key(shortfall_axes, key)
     return sheet.trimmed()

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
@@ -22,16 +23,30 @@ from xrate.model.errors import Origin, XrateError
 log = logging.getLogger("xrate")
 
 # Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness.
-BLUE, ORANGE, GREEN, RED, SKY, PURPLE, YELLOW = PALETTE = (
-    *("#0072b2", "#e69f00", "#009e73", "#d55e00"),
-    *("#56b4e9", "#cc79a7", "#f0e442"),
-)
-INK, GREY, FAINT = "#222222", "#999999", "#e6e6e6"
-SMALL, NORMAL, LARGE = 7, 8, 10  # points
+BLUE = "#0072b2"
+ORANGE = "#e69f00"
+GREEN = "#009e73"
+RED = "#d55e00"
+SKY = "#56b4e9"
+PURPLE = "#cc79a7"
+YELLOW = "#f0e442"
+PALETTE = (BLUE, ORANGE, GREEN, RED, SKY, PURPLE, YELLOW)
+
+# Greys, from dark to light.
+INK = "#222222"
+GREY = "#999999"
+SILVER = "#c4c4c4"
+FAINT = "#e6e6e6"
+
+# Sizes of text, in points.
+SMALL = 7
+NORMAL = 8
+LARGE = 10
 POINTS_PER_INCH = 72
 
-_MARGIN = 0.1
+_MARGIN = 0.1  # inches
 _DOTS_PER_INCH = 192
+_CSS_PIXELS_PER_INCH = 112  # more than the usual 96, to make small text easy to read
 # Without dates, the same figure is always the same file.
 _METADATA: dict[str, dict[str, Any]] = {"svg": {"Date": None}, "png": {}, "pdf": {"CreationDate": None}}
 _TEXT_AS_TEXT: Any = {"svg.fonttype": "none", "svg.hashsalt": "xrate", "pdf.fonttype": 42}
@@ -41,35 +56,57 @@ _MISSING_GLYPH = "Glyph .* missing from|Matplotlib currently does not support"
 def plain(text: str, most: int = 40) -> str:
     """A user's text, made safe to draw: printable, never read as mathematics, and shortened in the middle."""
     if len(text) > most:
-        text = text[: most // 2] + "…" + text[len(text) - (most - 1) // 2 :]
-    return "".join(letter if letter.isprintable() else "?" for letter in text).replace("$", r"\$")
+        head_length = most // 2
+        tail_length = most - head_length - 1
+        text = text[:head_length] + "…" + text[len(text) - tail_length :]
+    printable = "".join(letter if letter.isprintable() else "?" for letter in text)
+    return printable.replace("$", r"\$")
 
 
 def text_width(text: str, size: float) -> float:
     """In inches."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", _MISSING_GLYPH)
-        return text_to_path.get_text_width_height_descent(text, FontProperties(size=size), False)[0] / POINTS_PER_INCH
+        points, _, _ = text_to_path.get_text_width_height_descent(text, FontProperties(size=size), ismath=False)
+    return points / POINTS_PER_INCH
 
 
 def round_down(value: float) -> float:
     """To 1, 2 or 5 times a power of ten."""
     power = 10.0 ** math.floor(math.log10(value))
-    return power * max((step for step in (2, 5) if step * power <= value), default=1)
+    for step in (5, 2):
+        if step * power <= value:
+            return step * power
+    return power
+
+
+def polylines(*corners: tuple[np.ndarray, np.ndarray]) -> list[np.ndarray]:
+    """Lines for a LineCollection. Each corner is the x and the y at which every line passes it."""
+    by_corner = np.array(corners)  # [corner, axis, line]
+    return list(by_corner.transpose(2, 0, 1))
 
 
 def write(axes: Axes, x: float, y: float, text: str, size: float = NORMAL, **style: Any) -> None:
-    axes.text(x, y, text, **{"size": size, "color": INK, "va": "center", **style})
+    style = {"color": INK, "va": "center"} | style
+    axes.text(x, y, text, size=size, **style)
 
 
-def add_key(axes: Axes, colours: Mapping[str, str], title: str | None = None, **placing: Any) -> None:
+def add_key(axes: Axes, colours: Mapping[str, str], **placing: Any) -> None:
     """A legend of colours, by default to the right of the axes. The names must be `plain` already."""
     placing = {"loc": "upper left", "bbox_to_anchor": (1, 1), "borderaxespad": 0, **placing}
     patches = [Patch(color=colour) for colour in colours.values()]
-    # Legends drop a label that begins with an underscore.
-    names = [f" {name}" for name in colours]
-    style: dict[str, Any] = {"handlelength": 0.9, "handletextpad": 0.2, "columnspacing": 1, "labelspacing": 0.3}
-    axes.legend(patches, names, title=title, title_fontsize=NORMAL, fontsize=NORMAL, frameon=False, **style, **placing)
+    names = [f" {name}" for name in colours]  # a legend drops a name that begins with an underscore
+    axes.legend(
+        patches,
+        names,
+        fontsize=NORMAL,
+        frameon=False,
+        handlelength=0.9,
+        handletextpad=0.2,
+        columnspacing=1,
+        labelspacing=0.3,
+        **placing,
+    )
 
 
 class Sheet(Figure):
@@ -106,11 +143,11 @@ class Sheet(Figure):
             extent = self.get_tightbbox().padded(_MARGIN)
         self.set_size_inches(extent.width, extent.height)
         for axes in self.axes:
+            # The figure was one inch square, so a position as a share of it was also in inches.
             left, bottom, width, height = axes.get_position().bounds
-            left, bottom = left - extent.x0, bottom - extent.y0
-            axes.set_position(
-                (left / extent.width, bottom / extent.height, width / extent.width, height / extent.height)
-            )
+            new_left = (left - extent.x0) / extent.width
+            new_bottom = (bottom - extent.y0) / extent.height
+            axes.set_position((new_left, new_bottom, width / extent.width, height / extent.height))
         return self
 
     def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
@@ -118,8 +155,8 @@ class Sheet(Figure):
 
 
 def screen_width(figure: Figure) -> int:
-    """In CSS pixels, of which a screen needs more than 96 to the inch to make small text easy to read."""
-    return round(figure.get_figwidth() * 112)
+    """In CSS pixels."""
+    return round(figure.get_figwidth() * _CSS_PIXELS_PER_INCH)
 
 
 def rendered(figure: Figure, kind: str) -> bytes:
@@ -127,13 +164,15 @@ def rendered(figure: Figure, kind: str) -> bytes:
     with rc_context(_TEXT_AS_TEXT), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         figure.savefig(buffer, format=kind, dpi=_DOTS_PER_INCH, metadata=_METADATA[kind])
-    if kind != "svg" and any("missing from" in str(each.message) for each in caught):
+    lacks_glyphs = any("missing from" in str(warning.message) for warning in caught)
+    if lacks_glyphs and kind != "svg":
         log.warning("the font lacks some letters of the names, which are drawn as boxes; an SVG keeps them")
     return buffer.getvalue()
 
 
 def format_of(path: str) -> str:
-    if (kind := Path(path).suffix.lower()[1:]) not in _METADATA:
+    kind = Path(path).suffix.lower().removeprefix(".")
+    if kind not in _METADATA:
         raise XrateError("a figure's name must end in .svg, .png or .pdf", Origin(path))
     return kind
 
