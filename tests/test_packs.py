@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pytest
@@ -35,8 +36,12 @@ def packed(model, sequences):
 
 
 def random_genes(rng, count):
-    sense = [a + b + c for a in "ACGT" for b in "ACGT" for c in "ACGT" if a + b + c not in ("TAA", "TAG", "TGA")]
-    return ["ATG" + "".join(rng.choice([*sense, "ANC"], rng.integers(3, 30))) + "TAA" for _ in range(count)]
+    sense = [codon for codon in map("".join, product("ACGT", repeat=3)) if codon not in ("TAA", "TAG", "TGA")]
+    genes = []
+    for _ in range(count):
+        codons = rng.choice([*sense, "ANC"], rng.integers(3, 30))
+        genes.append("".join(["ATG", *codons, "TAA"]))
+    return genes
 
 
 def coding_model(name, texts, **options):
@@ -60,7 +65,8 @@ def test_counts_are_the_gradient(case):
     rng = np.random.default_rng(2)
     model = Model(load(GRAMMARS[case](rng)))
     sequences = [Alignment({"A": "".join(rng.choice(list("acgtry"), size))}) for size in (4, 5, 3, 5)]
-    problem, setting = Problem(model, packed(model, sequences)), model.as_written
+    problem = Problem(model, packed(model, sequences))
+    setting = model.as_written
     tally = problem.expect(setting, np.zeros(1))
     slopes = setting.expectation(tally).slopes(setting.values) - setting.expectation(tally, -1).slopes(setting.values)
     step = 1e-6 * setting.values * rng.normal(size=len(setting.values))
@@ -91,18 +97,22 @@ def test_a_coding_model_gives_its_lengths_their_textbook_distribution(name, opti
     """Missing data stand for all sequences of a length at once, so this also shows that each choice sums to one."""
     from scipy.stats import nbinom
 
-    model, copies = coding_model(name, ["ACGT"], **options), options.get("copies", 1)
-    width, ends = 1 if name in ("iid", "mc5") else 3, 0 if name in ("iid", "mc5", "i3pmc") else 6
+    model = coding_model(name, ["ACGT"], **options)
+    width = 1 if name in ("iid", "mc5") else 3
+    ends = 0 if name in ("iid", "mc5", "i3pmc") else 6
+    copies = options.get("copies", 1)
     steps = np.array([40, 7, 3])
     found = score_suffixes(model, ["*" * (40 * width + ends)], np.zeros(3, int), steps * width + ends)
-    repeats = steps - copies * (name != "eco")
+    repeats = steps if name == "eco" else steps - copies
     assert found == pytest.approx(nbinom.logpmf(repeats, copies, model.grammar.parameters.values["done_1"]))
 
 
 @pytest.mark.parametrize("case", ["hmm", "right widths"])
 def test_suffixes_score_as_they_would_alone(case):
     model = Model(load(GRAMMARS[case](np.random.default_rng(4))))
-    texts, owners, lengths = ["acgttgca", "ggatc"], np.array([0, 0, 0, 1, 1]), np.array([8, 5, 2, 5, 4])
+    texts = ["acgttgca", "ggatc"]
+    owners = np.array([0, 0, 0, 1, 1])
+    lengths = np.array([8, 5, 2, 5, 4])
     alone = [Alignment({"A": texts[owner][-length:]}) for owner, length in zip(owners, lengths, strict=True)]
     expected = [Inference(model.as_written, each).inside.log_weight for each in alone]
     assert score_suffixes(model, texts, owners, lengths) == pytest.approx(expected)
@@ -114,3 +124,11 @@ def test_only_single_sequences_with_the_same_evidence_share_a_pack():
     others = [replace(plain, gc={"ZONE": "ff.."}), Alignment({"A": "ac", "B": "ac"}), Alignment({"A": "a" * 200_000})]
     found = list(Packer([model]).packed([plain, plain, *others, plain]))
     assert [len(getattr(each, "members", ())) for each in found] == [2, 1, 0, 0, 1]
+
+
+def test_insert_columns_are_each_sequences_own_affair():
+    model = Model(load(two_zones(np.random.default_rng(6))))
+    rows = ["AC..GT", "acgt", "ACgt.A"]
+    pack, padded = Packer([model]).packed([Alignment({"A": row}) for row in rows])
+    assert Inference(model.as_written, pack).spans.sizes.tolist() == [6, 4]
+    assert Inference(model.as_written, padded).spans.columns == 3

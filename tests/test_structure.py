@@ -15,9 +15,11 @@ from builders import (
     chain,
     grammar,
     infer,
+    label,
     load,
     random_rows,
     read,
+    rule,
     stems,
     stockholm,
     two_zones,
@@ -25,8 +27,15 @@ from builders import (
 )
 from oracles import all_parses
 
+import xrate as api
+from xrate.infer import pairs as pairs_module
+from xrate.infer.diagnosis import explain_impossible
+from xrate.infer.inference import Inference
+from xrate.infer.model import Model
 from xrate.infer.pairs import pair_posteriors, parsed_pairs
-from xrate.model.structure import nested_pairs, wuss
+from xrate.model.alignment import Alignment
+from xrate.model.structure import all_pairs, nested_pairs, wuss
+from xrate.scale.windows import Plan, cut_up
 
 
 def with_clauses(clauses):
@@ -52,9 +61,56 @@ def test_a_residue_error_sums_over_what_was_really_there():
 
 def test_gappy_columns_are_left_out_and_get_no_label():
     text = two_zones(np.random.default_rng(1), more="(skip-gappy-columns 0.5)")
-    full, kept = infer(text, stockholm(["acg-t", "a-g-t", "g--at"])), infer(text, stockholm(["agt", "agt", "g-t"]))
+    full = infer(text, stockholm(["acg-t", "a-g-t", "g--at"]))
+    kept = infer(text, stockholm(["agt", "agt", "g-t"]))
     assert full.inside.log_weight == kept.inside.log_weight
     assert full.labels()["ZONE"] == ".".join(kept.labels()["ZONE"])
+
+
+def with_insertion(rows, column):
+    """The rows in capitals, with two insert columns of which only the second row has any."""
+    inserts = ["..", "gt", ".."]
+    return [row[:column].upper() + insert + row[column:].upper() for row, insert in zip(rows, inserts, strict=True)]
+
+
+@pytest.mark.parametrize(
+    ("make_grammar", "more"), [(two_zones, ""), (two_zones, "(default-row (row ZONE) (labels f.s))"), (stems, "")]
+)
+def test_insert_columns_change_no_score_and_no_label(make_grammar, more):
+    text = make_grammar(np.random.default_rng(1), more=more)
+    rows = ["ggatacc", "gcatagc", "gaat-tc"]
+    plain = infer(text, stockholm(rows))
+    padded = infer(text, stockholm(with_insertion(rows, 3)))
+    assert padded.inside.log_weight == plain.inside.log_weight
+    ((tag, labels),) = plain.labels().items()
+    assert padded.labels()[tag] == labels[:3] + ".." + labels[3:]
+
+
+def test_no_window_decides_for_itself_which_columns_are_insertions():
+    setting = Model(load(UNIFORM)).as_written
+    rows = with_insertion(random_rows(np.random.default_rng(2), 2000), 300)
+    (whole,) = cut_up([read(stockholm(rows))], Plan(core=600, margin=180))
+    assert Inference(setting, whole.data).spans.columns == 2000
+
+    # One column of mixed case, far from the dots, shows that case means nothing here.
+    mixed = [row + letter for row, letter in zip(rows, "Aa-", strict=True)]
+    windows = list(cut_up([read(stockholm(mixed))], Plan(core=600, margin=180)))
+    assert windows[0].alignment.insertions is not None
+    assert [Inference(setting, each.data).spans.columns for each in windows] == [780, 960, 983]
+
+
+def test_an_impossible_column_is_found_beyond_insert_columns():
+    rows = with_insertion(["ggatacc"] * 3, 1)
+    inference = infer(stems(np.random.default_rng(1)), stockholm(rows, SS="_..___>__"))
+    assert "no parse can explain column 7" in str(explain_impossible(inference.setting, inference.alignment))
+
+
+@pytest.mark.parametrize("preset", ["eco", "codon-context", "m0"])
+def test_a_stop_codon_inside_a_gene_is_blamed(preset):
+    gene = Alignment({"gene": "ATGAAACCCTAAGGGAAATAA"})
+    model = Model(api.load_grammar(preset).for_data(gene).definition)
+    message = str(explain_impossible(model.as_written, gene))
+    assert re.search(r"row gene, column 10: .*'TAA'.*stop codon.*--mask-stops", message)
 
 
 @pytest.mark.parametrize("exponent", [1, 0.5])
@@ -76,15 +132,17 @@ def test_a_vote_weighs_words_by_their_share_of_the_rows(exponent):
 @pytest.mark.parametrize("gamma", [0.5, 3, 20])
 def test_posterior_decoding_finds_the_most_accurate_parse(gamma):
     rng = np.random.default_rng(2)
-    text, data = stems(rng, f"(posterior-decoding (gamma {gamma}))"), stockholm(["ggatacc", "gcatagc", "gaat-tc"])
-    parses = [
-        (weight, [(start, end - 1) for name, start, end in nodes if name == "P"])
-        for weight, nodes in all_parses(load(text), read(data))
-    ]
+    text = stems(rng, f"(posterior-decoding (gamma {gamma}))")
+    data = stockholm(["ggatacc", "gcatagc", "gaat-tc"])
+    parses = all_parses(load(text), read(data))
+    total = sum(weight for weight, _ in parses)
+    structures = []
     chances = Counter()
-    for weight, pairs in parses:
-        chances.update(dict.fromkeys(pairs, weight / sum(weight for weight, _ in parses)))
-    best = max((pairs for _, pairs in parses), key=lambda pairs: sum((gamma + 1) * chances[pair] - 1 for pair in pairs))
+    for weight, nodes in parses:
+        pairs = [(start, end - 1) for name, start, end in nodes if name == "P"]
+        structures.append(pairs)
+        chances.update(dict.fromkeys(pairs, weight / total))
+    best = max(structures, key=lambda pairs: sum((gamma + 1) * chances[pair] - 1 for pair in pairs))
     inference = infer(text, data)
     assert sorted(parsed_pairs(inference)) == sorted(best)
     left, right, posteriors = pair_posteriors(inference, 0)
@@ -112,15 +170,35 @@ def test_crossing_brackets_are_not_nested_pairs():
     assert nested_pairs("(()") is None
 
 
+def read_pair_table(path):
+    """Each pair's probability, by its columns counted from 0."""
+    table = {}
+    for line in Path(path).read_text().splitlines()[1:]:
+        _, left, right, probability = line.split()
+        table[int(left) - 1, int(right) - 1] = float(probability)
+    return table
+
+
+def assert_confidence_agrees(structure, confidence, table):
+    pairs = all_pairs(structure)
+    assert pairs
+    for left, right in pairs:
+        assert confidence[left] == confidence[right] == str(min(int(10 * table[left, right]), 9))
+
+
 def test_xfold_writes_wuss_confidence_and_pair_probabilities(xrate):
     gc = xrate(ROOT / "data/hairpin.stk", "--pairs", "pairs.tsv", program="xfold").alignment.gc
     assert re.fullmatch(r":{4}<{8}_{4}>{8}:{6}", gc["SS_cons"])
-    table = {
-        (int(left), int(right)): float(p)
-        for _, left, right, p in map(str.split, Path("pairs.tsv").read_text().splitlines()[1:])
-    }
-    for left, right in nested_pairs(gc["SS_cons"]):
-        assert gc["SS_conf"][left] == gc["SS_conf"][right] == str(min(int(10 * table[left + 1, right + 1]), 9))
+    assert_confidence_agrees(gc["SS_cons"], gc["SS_conf"], read_pair_table("pairs.tsv"))
+
+
+def test_a_pair_has_one_probability_however_its_states_label_it(xrate):
+    marks = label("SS", "L", "<") + label("SS", "R", ">") + label("KIND", "L", "q")
+    twin = rule("S", "C", 0.2) + rule("C", "Q S") + rule("Q", "L Q* R", more=marks) + rule("Q*", "S")
+    write("in.eg", stems(np.random.default_rng(5), twin + "(posterior-decoding (gamma 20) (confidence SURE) (wuss SS))"))
+    write("in.stk", stockholm(["ggacatgtcc", "gcacatgtgc", "cgtcatgacg"]))
+    gc = xrate("in.stk", "-g", "in.eg", "--pairs", "pairs.tsv").alignment.gc
+    assert_confidence_agrees(gc["SS"], gc["SURE"], read_pair_table("pairs.tsv"))
 
 
 @pytest.mark.parametrize("brackets", ["<>", "()", "[]"])
@@ -131,13 +209,44 @@ def test_a_given_structure_is_a_constraint_unless_ignored(xrate, brackets):
     assert (5, 22) in nested_pairs(xrate("in.stk", "--ignore-annotation", program="xfold").alignment.gc["SS_cons"])
 
 
-def test_a_covarying_pseudoknot_gets_letters(xrate):
-    rng, rows = np.random.default_rng(4), []
+def knotted_family():
+    def partner(strand):
+        return strand.translate(str.maketrans("acgu", "ugca"))[::-1]
+
+    rng = np.random.default_rng(4)
+    rows = []
     for _ in range(8):
-        first, second = ("".join(rng.choice(list("ggccau"), size)) for size in (9, 6))
-        back, knot = (stem.translate(str.maketrans("acgu", "ugca"))[::-1] for stem in (first, second))
-        rows.append(f"aa{first}aa{second}aa{back}aaaaa{knot}aa")
-    write("in.stk", stockholm(rows, None))
+        stem = "".join(rng.choice(list("ggccau"), 9))
+        knot = "".join(rng.choice(list("ggccau"), 6))
+        rows.append(f"aa{stem}aa{knot}aa{partner(stem)}aaaaa{partner(knot)}aa")
+    return stockholm(rows, None)
+
+
+def test_a_pseudoknot_has_one_probability_in_the_row_and_in_the_table(xrate):
+    write("in.stk", knotted_family())
+    gc = xrate("in.stk", "--pairs", "pairs.tsv", program="xfold").alignment.gc
+    table = read_pair_table("pairs.tsv")
+    assert_confidence_agrees(gc["SS_cons"], gc["SS_conf"], table)
+    assert table[gc["SS_cons"].index("A"), gc["SS_cons"].rindex("a")] > 0.5
+    xrate("in.stk", "--pairs", "alone.tsv", "-noa", program="xfold")
+    assert read_pair_table("alone.tsv") == table
+
+
+def test_a_results_posteriors_agree_with_its_pairs_after_one_second_fold(monkeypatch):
+    folds = []
+    monkeypatch.setattr(pairs_module, "Inference", lambda *given: folds.append(given) or Inference(*given))
+    (result,) = api.annotate("rna-structure", [read(knotted_family())])
+    assert "A" in result.labels["SS_cons"]
+    assert len(folds) == 1
+    posteriors = result.posteriors["SS_cons"]
+    np.testing.assert_allclose(posteriors.sum(axis=1), 1)
+    for side, bracket in (("left", "<"), ("right", ">")):
+        summed = np.bincount(result.pairs[side], result.pairs["probability"], len(posteriors))
+        np.testing.assert_allclose(summed, posteriors[:, bracket], atol=0.01)
+
+
+def test_a_covarying_pseudoknot_gets_letters(xrate):
+    write("in.stk", knotted_family())
     assert xrate("in.stk", program="xfold").alignment.gc["SS_cons"] == "::<<<<<<<<<__AAAAAA__>>>>>>>>>:::::aaaaaa::"
     assert "A" not in xrate("in.stk", "--pseudoknots", 1, program="xfold").alignment.gc["SS_cons"]
 
@@ -169,14 +278,15 @@ def test_a_deep_family_has_normalised_posteriors(xrate, shared):
 
 def test_the_default_presets_beat_their_peers_on_held_out_data(xrate, shared):
     """The peers are RNAalifold's RIBOSUM centroid, and a window regression on profiles."""
-    rna, protein = shared / "data/rna", shared / "data/protein"
+    rna = shared / "data/rna"
+    protein = shared / "data/protein"
     write("rna.stk", xrate(rna / "test.stk", "--ignore-annotation", program="xfold").out)
-    _, true, called, right = runpy.run_path(str(rna / "score.py"))["count_pairs"](
-        rna / "test.stk", "rna.stk", "SS_cons"
-    )
+    count_pairs = runpy.run_path(str(rna / "score.py"))["count_pairs"]
+    _, true, called, right = count_pairs(rna / "test.stk", "rna.stk", "SS_cons")
     assert 2 * right / (true + called) > 0.748
     write("protein.stk", xrate(protein / "test.stk", "--ignore-annotation", program="xprot").out)
-    _, counts = runpy.run_path(str(protein / "score.py"))["count_columns"](protein / "test.stk", "protein.stk", "DSSP")
+    count_columns = runpy.run_path(str(protein / "score.py"))["count_columns"]
+    _, counts = count_columns(protein / "test.stk", "protein.stk", "DSSP")
     assert sum(counts[mark, mark] for mark in "HEL") / counts.total() > 0.72
 
 

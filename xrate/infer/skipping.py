@@ -1,40 +1,78 @@
 """An alignment as a grammar reads it: with its default rows, and without the columns that it skips."""
 
+from copy import copy
 from dataclasses import replace
 
 import numpy as np
 
-from xrate.infer.evidence import labels_used
+from xrate.infer.evidence import structure_tags
 from xrate.model.alignment import Alignment
 from xrate.model.grammar import Grammar
-from xrate.model.structure import UNPAIRED, is_structure, nested_pairs
+from xrate.model.structure import UNPAIRED, nested_pairs
 from xrate.model.text import code_points, from_code_points
+
+
+def skipped_insertions(alignment: Alignment) -> np.ndarray | None:
+    """The insert columns, which no grammar reads. A genome has none, because its small letters mark repeats."""
+    return None if alignment.locus else alignment.insertions
+
+
+def with_insertions(alignment: Alignment, insertions: np.ndarray | None) -> Alignment:
+    """A copy that has these insert columns, whatever its letters suggest.
+
+    They are told from the whole alignment's letters, so a part of it or an edited copy must not decide for itself.
+    """
+    decided = copy(alignment)
+    object.__setattr__(decided, "insertions", insertions)
+    return decided
+
+
+def _with_default_rows(grammar: Grammar, alignment: Alignment, insertions: np.ndarray | None) -> Alignment:
+    """A default row repeats along the aligned columns."""
+    lacking = {tag: marks for tag, marks in grammar.reading.default_rows.items() if tag not in alignment.gc}
+    if not lacking:
+        return alignment
+    places = alignment.first_column + np.arange(alignment.width)
+    if insertions is not None:
+        places -= np.cumsum(insertions)
+    repeated = {tag: from_code_points(code_points(marks).take(places, mode="wrap")) for tag, marks in lacking.items()}
+    return replace(alignment, gc={**alignment.gc, **repeated})
+
+
+def _columns_read(grammar: Grammar, alignment: Alignment, insertions: np.ndarray | None) -> np.ndarray | None:
+    """Whether each column is read; None if all are."""
+    conditions = []
+    if insertions is not None:
+        conditions.append(~insertions)
+    if grammar.reading.reference_columns:
+        conditions.append(alignment.reference_residues())
+    if grammar.reading.max_gap_share < 1:
+        gaps = alignment.encode(grammar.alphabet) == grammar.alphabet.gap
+        conditions.append(gaps.mean(axis=0) <= grammar.reading.max_gap_share)
+    if all(condition.all() for condition in conditions):
+        return None
+    return np.all(conditions, axis=0)
+
+
+def _without_broken_pairs(structure: str, is_read: np.ndarray) -> str:
+    marks = code_points(structure).copy()
+    for left, right in nested_pairs(structure) or ():
+        if is_read[left] != is_read[right]:
+            marks[[left, right]] = ord(UNPAIRED)
+    return from_code_points(marks)
 
 
 def as_read(grammar: Grammar, alignment: Alignment) -> tuple[Alignment, np.ndarray | None]:
     """What is left and, unless that is all, its columns in `alignment`. A pair that loses one becomes unpaired."""
-    if lacking := [row for row in grammar.reading.default_rows if row not in alignment.gc]:
-        columns = alignment.first_column + np.arange(alignment.width)
-        repeated = {
-            row: from_code_points(code_points(grammar.reading.default_rows[row]).take(columns, mode="wrap"))
-            for row in lacking
-        }
-        alignment = replace(alignment, gc={**alignment.gc, **repeated})
-    if not grammar.reading.reference_columns and grammar.reading.max_gap_share >= 1:
+    insertions = skipped_insertions(alignment)
+    alignment = _with_default_rows(grammar, alignment, insertions)
+    is_read = _columns_read(grammar, alignment, insertions)
+    if is_read is None:
         return alignment, None
-    keep = alignment.reference_residues() if grammar.reading.reference_columns else np.ones(alignment.width, bool)
-    if grammar.reading.max_gap_share < 1:
-        gaps = alignment.encode(grammar.alphabet) == grammar.alphabet.gap
-        keep &= gaps.mean(axis=0) <= grammar.reading.max_gap_share
-    kept = np.flatnonzero(keep)
-    if keep.all():
-        return alignment, None
+    kept = np.flatnonzero(is_read)
     gc = {}
     for tag, text in alignment.gc.items():
-        marks = code_points(text).copy()
-        has_pairs = tag == grammar.reading.fold_string_tag or is_structure(labels_used(grammar, tag))
-        for left, right in (has_pairs and nested_pairs(text)) or ():
-            if keep[left] != keep[right]:
-                marks[[left, right]] = ord(UNPAIRED)
-        gc[tag] = from_code_points(marks[kept])
+        if tag in structure_tags(grammar):
+            text = _without_broken_pairs(text, is_read)
+        gc[tag] = from_code_points(code_points(text)[kept])
     return replace(alignment.with_columns(kept), gc=gc), kept

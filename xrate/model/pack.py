@@ -16,11 +16,12 @@ class Pack(Alignment):
 
     records: np.ndarray = field(default_factory=lambda: np.zeros((0, 2), np.int64))
     members: Sequence[Alignment] = ()
+    insertions = None  # one member's dots and another's small letters do not make insert columns
 
     def encode(self, alphabet: Alphabet) -> np.ndarray:
         try:
             return super().encode(alphabet)
         except AlignmentError:
-            for member in self.members:  # to say where
+            for member in self.members:  # the member's own error names its row, column and line
                 member.encode(alphabet)
             raise

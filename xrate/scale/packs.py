@@ -3,107 +3,159 @@
 import math
 from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from xrate.infer.evidence import is_nested, labels_used
+from xrate.infer.evidence import evidence_tags, is_nested, structure_tags
 from xrate.infer.model import Model
 from xrate.model.alignment import NO_DATA, Alignment
 from xrate.model.grammar import UNLABELLED
 from xrate.model.pack import Pack
-from xrate.model.structure import is_structure
 from xrate.model.text import sizes_of
+from xrate.scale.windows import round_up
 
 _MOST_COLUMNS = 150_000
-_HMM_NODES, _SCFG_NODES = 8_000_000, 1_000_000
+_HMM_NODES = 8_000_000
+_SCFG_NODES = 1_000_000
+_PACKS_HELD = 8
 
 
 def margin_needed(model: Model) -> int:
     """How many columns outside a sequence a context or a vote can read."""
-    contexts = (len(each.slots) - len(each.emitted) for each in model.emissions.values())
-    votes = (vote for each in model.grammar.nonterminals for vote in each.votes)
-    return max([1, *contexts, *(abs(place) + 1 for vote in votes for place in (*vote.left, *vote.right))])
+    margin = 1
+    for emission in model.emissions.values():
+        margin = max(margin, len(emission.slots) - len(emission.emitted))
+    for nonterminal in model.grammar.nonterminals:
+        for vote in nonterminal.votes:
+            for place in vote.left + vote.right:
+                margin = max(margin, abs(place) + 1)
+    return margin
+
+
+def _reads_packs(model: Model) -> bool:
+    has_gap_model = any(emission.gap_model for emission in model.emissions.values())
+    return model.draws_directly and not has_gap_model and not model.grammar.reading.default_rows
+
+
+def _skips_gaps(model: Model) -> bool:
+    reading = model.grammar.reading
+    return reading.reference_columns or reading.max_gap_share < 1
+
+
+class _Kind(NamedTuple):
+    """What the members of a pack must share: their gap characters, and which rows of evidence they have."""
+
+    gaps: str
+    evidence: set[str]
 
 
 class Packer:
-    """Packs are sized for all of the `models`."""
+    """Packs are sized for all of the `models`.
+
+    A pack has at most `most_columns`, with a `spacer` of missing data between its sequences. An SCFG's chart grows
+    with the columns times the longest sequence, and that product is at most `most_area`.
+    """
 
     def __init__(self, models: Sequence[Model]) -> None:
-        self.models, period = models, math.lcm(*(model.machine.period for model in models))
-        self.gap = -(-max(map(margin_needed, models)) // period) * period
-        hmms = [len(model.machine.states) / model.machine.period for model in models]
-        self.columns = min(_MOST_COLUMNS, int(_HMM_NODES / max(hmms)))
-        scfgs = [model for model in models if not model.machine.direction]
-        self.area = _SCFG_NODES / max(len(model.machine.states) for model in scfgs) if scfgs else math.inf
-        self.longest = min([self.columns // 2, *(model.band for model in scfgs if model.band is not None)])
-        grammars = [model.grammar for model in models]
-        self.tags = {tag for each in grammars for tag in (*each.annotation_rows, each.reading.fold_string_tag)}
-        self.structures = {each.reading.fold_string_tag for each in grammars} | {
-            tag for each in grammars for tag in each.annotation_rows if is_structure(labels_used(each, tag))
-        }
-        self.skips_gaps = any(each.reading.reference_columns or each.reading.max_gap_share < 1 for each in grammars)
-        gap_models = any(each.gap_model for model in models for each in model.emissions.values())
-        self.is_usable = not gap_models and all(
-            model.draws_directly and not model.grammar.reading.default_rows for model in models
-        )
+        period = math.lcm(*(model.machine.period for model in models))
+        self.spacer = round_up(max(map(margin_needed, models)), period)
+        nodes_per_column = max(len(model.machine.states) / model.machine.period for model in models)
+        self.most_columns = min(_MOST_COLUMNS, int(_HMM_NODES / nodes_per_column))
+        self.most_area = math.inf
+        self.longest_member = self.most_columns // 2
+        self._evidence_tags: set[str] = set()
+        self._structure_tags: set[str] = set()
+        for model in models:
+            self._evidence_tags |= evidence_tags(model.grammar)
+            self._structure_tags |= structure_tags(model.grammar)
+            if model.machine.direction:
+                continue
+            self.most_area = min(self.most_area, _SCFG_NODES / len(model.machine.states))
+            if model.band is not None:
+                self.longest_member = min(self.longest_member, model.band)
+        self._skips_gaps = any(map(_skips_gaps, models))
+        self.is_usable = all(map(_reads_packs, models))
 
     def join(self, texts: Sequence[str]) -> Pack:
         sizes = sizes_of(texts)
-        ends = np.cumsum(sizes + self.gap) - self.gap
-        return Pack({"": (NO_DATA * self.gap).join(texts)}, records=np.column_stack([ends - sizes, ends]))
+        ends = np.cumsum(sizes + self.spacer) - self.spacer
+        row = (NO_DATA * self.spacer).join(texts)
+        return Pack({"": row}, records=np.column_stack([ends - sizes, ends]))
 
     def batches(self, texts: Sequence[str]) -> Iterator[slice]:
         """Consecutive sequences that make one pack. A long one is alone."""
         sizes = sizes_of(texts)
-        first, ends = 0, np.cumsum(sizes + self.gap)
+        ends = np.cumsum(sizes + self.spacer)
+        first = 0
         while first < len(sizes):
-            before = ends[first - 1] if first else 0
-            last = np.searchsorted(ends, before + min(self.columns, self.area / (sizes[first] + 1)))
-            longest = np.maximum.accumulate(sizes[first:last])
-            count = max(
-                int((((ends[first:last] - before) * longest <= self.area) & (longest <= self.longest)).sum()), 1
-            )
-            yield slice(first, first := first + count)
+            start = ends[first] - sizes[first] - self.spacer
+            room = min(self.most_columns, self.most_area / (sizes[first] + 1))
+            candidates = slice(first, np.searchsorted(ends, start + room))
+            columns = ends[candidates] - start
+            longest = np.maximum.accumulate(sizes[candidates])
+            fits = (columns * longest <= self.most_area) & (longest <= self.longest_member)
+            end = first + max(int(fits.sum()), 1)
+            yield slice(first, end)
+            first = end
 
-    def _kind(self, alignment: Alignment) -> tuple | None:
-        """What the members of a pack must share; None if this cannot be one."""
-        if len(alignment.rows) != 1 or alignment.locus or (alignment.tree is not None and len(alignment.tree) > 1):
+    def _kind(self, alignment: Alignment) -> _Kind | None:
+        """None if the alignment cannot be in a pack."""
+        if len(alignment.rows) != 1 or alignment.locus or isinstance(alignment, Pack):
+            return None
+        if alignment.tree is not None and len(alignment.tree) > 1:
             return None
         (row,) = alignment.rows.values()
-        if len(row) > self.longest or isinstance(alignment, Pack):
+        if len(row) > self.longest_member:
             return None
-        if self.skips_gaps and any(gap in row for gap in alignment.gaps):
+        # No column of a pack can be skipped.
+        if "." in row and alignment.insertions is not None:
             return None
-        if not alignment.gc:
-            return alignment.gaps, set()
-        if not all(is_nested(alignment.gc[tag]) for tag in self.structures.intersection(alignment.gc)):
+        if self._skips_gaps and any(gap in row for gap in alignment.gaps):
             return None
-        return alignment.gaps, self.tags.intersection(alignment.gc)
+        for tag, marks in alignment.gc.items():
+            if tag in self._structure_tags and not is_nested(marks):
+                return None
+        return _Kind(alignment.gaps, self._evidence_tags.intersection(alignment.gc))
 
-    def _packs(self, members: list[Alignment]) -> Iterator[Pack]:
-        texts = [row for each in members for row in each.rows.values()]
+    def _packs(self, alignments: list[Alignment]) -> Iterator[Pack]:
+        texts = [row for alignment in alignments for row in alignment.rows.values()]
         for batch in self.batches(texts):
-            chosen = members[batch]
-            tags = self.tags.intersection(chosen[0].gc)
-            gc = {tag: (UNLABELLED * self.gap).join(each.gc[tag] for each in chosen) for tag in sorted(tags)}
-            yield replace(self.join(texts[batch]), gc=gc, gaps=chosen[0].gaps, origin=chosen[0].origin, members=chosen)
+            members = alignments[batch]
+            first = members[0]
+            gc = {}
+            for tag in sorted(self._evidence_tags.intersection(first.gc)):
+                gc[tag] = (UNLABELLED * self.spacer).join(member.gc[tag] for member in members)
+            yield replace(self.join(texts[batch]), gc=gc, gaps=first.gaps, origin=first.origin, members=members)
 
     def packed(self, alignments: Iterable[Alignment], apart: Container[Alignment] = ()) -> Iterator[Alignment]:
         """The alignments in order, with each run of single sequences as packs, except those to keep `apart`."""
+        if not self.is_usable:
+            yield from alignments
+            return
         held: list[Alignment] = []
-        held_kind, columns = None, 0
+        held_kind = None
+        held_columns = 0
         for alignment in alignments:
-            kind = self._kind(alignment) if self.is_usable and alignment not in apart else None
-            if held and (kind != held_kind or columns > 8 * self.columns):
+            kind = None if alignment in apart else self._kind(alignment)
+            if held and (kind != held_kind or held_columns > _PACKS_HELD * self.most_columns):
                 yield from self._packs(held)
-                held, columns = [], 0
+                held = []
+                held_columns = 0
             if kind is None:
                 yield alignment
             else:
                 held.append(alignment)
-                held_kind, columns = kind, columns + alignment.width + self.gap
+                held_kind = kind
+                held_columns += alignment.width + self.spacer
         yield from self._packs(held)
 
 
 def unpacked(alignments: Iterable[Alignment]) -> list[Alignment]:
-    return [member for each in alignments for member in (isinstance(each, Pack) and each.members) or [each]]
+    found: list[Alignment] = []
+    for alignment in alignments:
+        if isinstance(alignment, Pack) and alignment.members:
+            found += alignment.members
+        else:
+            found.append(alignment)
+    return found

@@ -8,13 +8,14 @@ those of the windows less those of their overlaps.
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate, groupby, tee
+from itertools import groupby, tee
 from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from xrate.infer.inference import Inference
 from xrate.infer.model import Model
+from xrate.infer.skipping import skipped_insertions, with_insertions
 from xrate.model.alignment import Alignment
 from xrate.model.grammar import UNLABELLED
 from xrate.model.pack import Pack
@@ -25,26 +26,45 @@ from xrate.runtime.cluster import distributed_map
 SEAM_TOLERANCE = 1e-7
 _HMM_MARGIN = 3000
 _MAX_CORE = 120_000
+_MARGINS_IN_CORE = 8  # at least, or most of the work would be on overlaps
 _CELL_BUDGET = 2_500_000
 _SEAM_COLUMNS = 30
 _UNLABELLED_EDGE = 120  # a cut may fall inside a labelled codon, so the parse needs room to get into step
 
 
 class Plan(NamedTuple):
+    """A window reports on `core` columns, and reads a `margin` more on each side."""
+
     core: int
     margin: int
 
 
+def round_up(size: int, step: int) -> int:
+    return math.ceil(size / step) * step
+
+
+def _can_be_cut(model: Model) -> bool:
+    has_bounded_spans = bool(model.machine.direction) or model.band is not None
+    return bool(model.spine) and has_bounded_spans
+
+
 def plan_windows(models: Sequence[Model]) -> Plan | None:
     """None if some grammar must see each alignment whole."""
-    if not all(model.spine and (model.machine.direction or model.band is not None) for model in models):
+    if not all(map(_can_be_cut, models)):
         return None
+    margin = 0
+    core = _MAX_CORE
+    for model in models:
+        if model.machine.direction:
+            cells_per_column = 1
+            margin = max(margin, _HMM_MARGIN)
+        else:
+            cells_per_column = (model.band or 0) + 3  # the spans in the band, the empty one, a prefix and a suffix
+            margin = max(margin, 2 * cells_per_column + _UNLABELLED_EDGE)
+        core = min(core, _CELL_BUDGET // (cells_per_column * len(model.machine.states)))
+    core = max(core, _MARGINS_IN_CORE * margin)
     period = math.lcm(60, *(model.machine.period for model in models))
-    spans = [1 if model.machine.direction else (model.band or 0) + 3 for model in models]
-    margin = max(_HMM_MARGIN if span == 1 else 2 * span + _UNLABELLED_EDGE for span in spans)
-    cells = max(span * len(model.machine.states) for span, model in zip(spans, models, strict=True))
-    core = max(min(_CELL_BUDGET // cells, _MAX_CORE), 8 * margin)
-    return Plan(*(-(-size // period) * period for size in (core, margin)))
+    return Plan(round_up(core, period), round_up(margin, period))
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,27 +76,32 @@ class Window:
 
     @property
     def cuts(self) -> tuple[bool, bool]:
-        return self.margins[0] > 0, self.margins[1] > 0
+        left, right = self.margins
+        return left > 0, right > 0
 
     @property
     def core(self) -> tuple[int, int]:
-        return self.margins[0], self.alignment.width - self.margins[1]
+        left, right = self.margins
+        return left, self.alignment.width - right
 
     @property
     def data(self) -> Alignment:
         """What is parsed: the alignment, with no labels near a cut."""
-        if not any(self.cuts):
+        is_cut_left, is_cut_right = self.cuts
+        if not is_cut_left and not is_cut_right:
             return self.alignment
-        left, right = (_UNLABELLED_EDGE * cut for cut in self.cuts)
-        gc = {
-            tag: UNLABELLED * left + row[left : len(row) - right] + UNLABELLED * right
-            for tag, row in self.alignment.gc.items()
-        }
-        return replace(self.alignment, gc=gc)
+        left = _UNLABELLED_EDGE if is_cut_left else 0
+        right = _UNLABELLED_EDGE if is_cut_right else 0
+        gc = {}
+        for tag, row in self.alignment.gc.items():
+            gc[tag] = UNLABELLED * left + row[left : len(row) - right] + UNLABELLED * right
+        # Only an alignment with no insert columns is cut, whatever this part of it looks like.
+        return with_insertions(replace(self.alignment, gc=gc), None)
 
     def overlap(self) -> "Window":
         """What this shares with the next window."""
-        width, margin = self.alignment.width, self.margins[1]
+        width = self.alignment.width
+        margin = self.margins[1]
         return Window(self.alignment.section(width - 2 * margin, width), (margin, margin))
 
     def merged(self, later: "Window") -> "Window":
@@ -86,50 +111,84 @@ class Window:
 
 def regions(fragments: Iterable[Alignment]) -> Iterator[Iterator[Alignment]]:
     """A genome is read in fragments, of which some continue the one before."""
-    one, other = tee(fragments)
-    numbers = accumulate(not (each.locus and each.locus.continues) for each in other)
-    return (
-        (fragment for _, fragment in group)
-        for _, group in groupby(zip(numbers, one, strict=True), lambda pair: pair[0])
-    )
+    count = 0
+
+    def region_number(fragment: Alignment) -> int:
+        nonlocal count
+        if not (fragment.locus and fragment.locus.continues):
+            count += 1
+        return count
+
+    for _, region in groupby(fragments, region_number):
+        yield region
 
 
 def whole_regions(fragments: Iterable[Alignment]) -> list[Alignment]:
-    return [first.followed_by(*rest) if rest else first for first, *rest in map(list, regions(fragments))]
+    wholes = []
+    for first, *rest in regions(fragments):
+        wholes.append(first.followed_by(*rest) if rest else first)
+    return wholes
+
+
+def _must_stay_whole(alignment: Alignment) -> bool:
+    """Insert columns would put the cuts out of step with the codons that are read."""
+    return isinstance(alignment, Pack) or skipped_insertions(alignment) is not None
+
+
+def _windows_of(first: Alignment, later: Iterator[Alignment], plan: Plan) -> Iterator[Window]:
+    held = first
+    left_margin = 0
+    while True:
+        start = 0  # where the next window begins in `held`
+        while held.width - start - left_margin >= 2 * plan.core:
+            core_end = start + left_margin + plan.core
+            yield Window(held.section(start, core_end + plan.margin), (left_margin, plan.margin))
+            start = core_end - plan.margin
+            left_margin = plan.margin
+        held = held.section(start, held.width)
+        fragment = next(later, None)
+        if fragment is None:
+            break
+        held = held.followed_by(fragment)
+    yield Window(held, (left_margin, 0))
 
 
 def cut_up(fragments: Iterable[Alignment], plan: Plan | None) -> Iterator[Window]:
-    """A short alignment or a pack is one window, and comes through untouched."""
+    """A short alignment, a pack, or an alignment with insert columns is one window, and comes through untouched."""
     for region in regions(fragments):
-        held, start, margin = next(region), 0, 0  # `start` is where the next window begins in `held`
-        while True:
-            while plan and not isinstance(held, Pack) and held.width - start - margin >= 2 * plan.core:
-                end = start + margin + plan.core
-                yield Window(held.section(start, end + plan.margin), (margin, plan.margin))
-                start, margin = end - plan.margin, plan.margin
-            held = held.section(start, held.width) if start else held
-            if (fragment := next(region, None)) is None:
-                break
-            held, start = held.followed_by(fragment), 0
-        yield Window(held, (margin, 0))
+        first = next(region)
+        if plan is None or _must_stay_whole(first):
+            rest = list(region)
+            yield Window(first.followed_by(*rest) if rest else first)
+        else:
+            yield from _windows_of(first, region, plan)
 
 
 def seam(inference: Inference, column: int, summed: bool, parsed: bool) -> np.ndarray:
     """What a window believes about the columns round a boundary: the spine's posteriors, and the parse."""
-    spans, machine, spine = inference.spans, inference.machine, inference.model.spine
+    spans = inference.spans
+    machine = inference.machine
+    spine = inference.model.spine
+    states = [machine.number[State(name)] for name in spine]
     middle = int(np.searchsorted(inference.problem.kept, column))
     boundaries = np.clip(np.arange(middle - _SEAM_COLUMNS, middle + _SEAM_COLUMNS), 0, spans.columns)
-    beliefs = np.zeros((len(spine), 2, len(boundaries)))
-    leftwards = walks_leftwards(machine.nonterminals, spine)
-    cells = spans.end_cells(leftwards)[boundaries if leftwards else spans.columns - boundaries]
+    if walks_leftwards(machine.nonterminals, spine):
+        cells = spans.end_cells(prefixes=True)[boundaries]
+    else:
+        cells = spans.end_cells(prefixes=False)[spans.columns - boundaries]
+
+    posteriors = np.zeros((len(states), len(cells)))
+    if summed:
+        for place, state in enumerate(states):
+            posteriors[place] = inference.counted.posteriors(state).take(cells - spans.lower[state], mode="clip")
+    is_in_parse = np.zeros((len(states), len(cells)))
     if parsed:
-        near = np.flatnonzero((inference.parse.cells >= cells.min()) & (inference.parse.cells <= cells.max()))
-    for k, state in enumerate(machine.number[State(name)] for name in spine):
-        if summed:
-            beliefs[k, 0] = inference.counted.posteriors(state).take(cells - spans.lower[state], mode="clip")
-        if parsed:
-            beliefs[k, 1] = np.isin(cells, inference.parse.cells[near[inference.parse.states[near] == state]])
-    return beliefs.ravel()
+        parse = inference.parse
+        near = np.flatnonzero((parse.cells >= cells.min()) & (parse.cells <= cells.max()))
+        for place, state in enumerate(states):
+            own = near[parse.states[near] == state]
+            is_in_parse[place] = np.isin(cells, parse.cells[own])
+    return np.concatenate([posteriors, is_in_parse]).ravel()
 
 
 class Examined(Protocol):
@@ -141,25 +200,34 @@ class Examined(Protocol):
 E = TypeVar("E", bound=Examined)
 
 
+def _agree(earlier: Examined, later: Examined) -> bool:
+    _, ours = earlier.seams
+    theirs, _ = later.seams
+    if ours is None or theirs is None:
+        return True
+    return bool(np.abs(ours - theirs).max() <= SEAM_TOLERANCE)
+
+
 def examine_windows(
     examine: Callable[[Window], E], windows: Iterable[Window], model: Model
 ) -> Iterator[tuple[Window, E]]:
     """Examine windows in parallel, and yield each once it agrees with the next. `model` tells their cost."""
     for_work, for_results = tee(windows)
-    results = zip(
-        distributed_map(examine, for_work, lambda each: model.is_light(each.alignment)), for_results, strict=True
-    )
+    findings = distributed_map(examine, for_work, lambda window: model.is_light(window.alignment))
+    results = zip(findings, for_results, strict=True)
     for found, window in results:
         while window.cuts[1]:
             later_found, later = next(results)
-            ours, theirs = found.seams[1], later_found.seams[0]
-            if ours is None or theirs is None or np.abs(ours - theirs).max() <= SEAM_TOLERANCE:
+            if _agree(found, later_found):
                 yield window, found
-                window, found = later, later_found
+                window = later
+                found = later_found
                 continue
-            # Doubling keeps the total work linear, even if the windows never agree.
-            target, window = 2 * window.alignment.width, window.merged(later)
-            while window.cuts[1] and window.alignment.width < 0.75 * target:
-                window = window.merged(next(results)[1])
+            # Growing by half keeps the total work linear, even if the windows never agree.
+            least_width = 1.5 * window.alignment.width
+            window = window.merged(later)
+            while window.cuts[1] and window.alignment.width < least_width:
+                _, later = next(results)
+                window = window.merged(later)
             found = examine(window)
         yield window, found

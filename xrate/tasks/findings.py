@@ -10,14 +10,14 @@ from xrate.analysis.ancestors import Ancestors, reconstruct
 from xrate.infer.diagnosis import explain_impossible
 from xrate.infer.inference import Inference
 from xrate.infer.model import Model
-from xrate.infer.pairs import Pairs, pair_posteriors
+from xrate.infer.pairs import Pairs, has_pseudoknots, reported_pairs
+from xrate.infer.structures import add_pseudoknots, decoded_rows, tenths
 from xrate.model.errors import AlignmentError
 from xrate.model.grammar import Grammar
 from xrate.model.pack import Pack
 from xrate.scale.windows import Window, seam
 from xrate.tasks.features import FeatureWriter
 from xrate.tasks.posteriors import LabelTable, label_posteriors
-from xrate.tasks.structures import decoded_rows, tenths
 
 
 @dataclass(frozen=True)
@@ -128,7 +128,10 @@ def needs_whole_alignments(grammar: Grammar, outputs: Outputs) -> bool:
 def can_be_packed(grammar: Grammar, outputs: Outputs) -> bool:
     """Pseudoknots, and the commonest label that `gamma` weighs against, belong to one whole sequence."""
     decoding = grammar.prediction.decoding if outputs.annotation else None
-    is_global = decoding and (decoding.knots < 1 or (decoding.gamma != 1 and not has_pairs(grammar)))
+    shows_pairs = outputs.annotation or outputs.label_posteriors or outputs.pair_threshold is not None
+    if shows_pairs and has_pseudoknots(grammar):
+        return False
+    is_global = decoding and decoding.gamma != 1 and not has_pairs(grammar)
     return not is_global and not needs_whole_alignments(grammar, outputs)
 
 
@@ -171,9 +174,11 @@ def _add_columns(found: Findings, inference: Inference, outputs: Outputs, needs:
         )
         found.odds = inference.column_odds() if outputs.segments or grammar.reporting.segments else None
     if outputs.pair_threshold is not None:
-        found.pairs = pair_posteriors(inference, outputs.pair_threshold)
+        found.pairs = reported_pairs(inference, outputs.pair_threshold)
     if outputs.label_posteriors:
         found.posteriors = label_posteriors(inference)
+        for row, (labels, table) in found.posteriors.items():
+            add_pseudoknots(inference, row, labels, table)
     if outputs.annotation:
         found.tracks = inference.tracks()
     if outputs.confidence:
