@@ -16,18 +16,23 @@ from functools import partial
 from pathlib import Path
 
 from builders import FIVE, ROOT, UNIFORM, stockholm
-from samples import NEXUS_TREES, SAVED_AS
+from samples import MOTIFS, NEXUS_SETS, NEXUS_TREES, SAVED_AS
 
 from xrate.formats.alignments import read_alignments
-from xrate.formats.files import PASS_THROUGH, read_lines
-from xrate.formats.maf import MafFile, Region
+from xrate.formats.annotation import read_intervals
+from xrate.formats.files import PASS_THROUGH, read_text
+from xrate.formats.maf import Region, open_genome
+from xrate.formats.motifs import read_motif
 from xrate.formats.newick import format_newick, parse_newick
+from xrate.formats.partitions import check_partitions, read_partitions
 from xrate.formats.stockholm import format_stockholm, parse_stockholm
+from xrate.formats.stockholm_writer import MISSING_MARKS
+from xrate.formats.trees import named_like_rows, parse_tree
 from xrate.infer.model import Model
 from xrate.language.context import MacroContext
 from xrate.language.reader import GrammarFile
 from xrate.language.writer import format_grammars
-from xrate.model.errors import XrateError
+from xrate.model.errors import Origin, XrateError
 
 SLOW_SECONDS = 20
 TOKEN = re.compile(r"[\w.&#=*-]+|\s+|.", re.DOTALL)
@@ -36,6 +41,7 @@ AWKWARD = [
     *("//", "()", "''", "0", "-1", "1e999", "1e-999", "nan", "inf", "9" * 20, "9" * 5000, "1/" * 40, "(" * 300),
 ]
 CONTEXT = MacroContext(list(parse_stockholm(stockholm(["acgtac"] * 5, FIVE).splitlines())))
+SPECIES = parse_newick("(human:1,mouse:1);")
 SCHEME = """(&define N 3) (&macro twice (X) X X) (&option K 2)
 (&scheme (define (f n) (if (< n 2) 1 (* n (f (- n 1))))) (define xs (map f (iota 4)))
  (let* ((a (cons 1 '(2 3))) (b (append a xs))) (cond ((null? b) '()) (else (list 'meta (apply + b) (list-ref b 2))))))
@@ -43,6 +49,21 @@ SCHEME = """(&define N 3) (&macro twice (X) X X) (&option K 2)
 (meta (&frequency a 1 3) (&translate a c g) (&lookup a ((a 1))) (&item 1 (x y)) (&chr (&ord a)) &COLUMNS)
 (meta (&scheme (discrete-gamma-medians 1 1 4) (string-append "a" (number->string (expt 2 3)))))"""
 
+AWKWARD_TREES = [
+    "[&R] 3(('it''s a':1e-1[&x=1], B :2)95/100:3,(C)name:4,\n(,))0.5:0;(A,B);",
+    "4 1\n((a#1,b{x}:1) $2 :0.1,(3 '#1',S#1#c)9:2 #3) '>.1<.2';",
+    "#NEXUS\n" + NEXUS_TREES,
+]
+WITH_EXTRAS = [
+    SAVED_AS["nexus"] + NEXUS_TREES + NEXUS_SETS,
+    SAVED_AS["fasta"] + "(human,mouse,chicken);\n",
+    "#3\t1\n>ss_pred\nCHH\n>101\nMKV\n>101\nMaK-\n",
+    "2 3 G P\nG 2 1 2\na  ACG\nb  A.T\n2 1 3\n1\n(1,2);\n",
+]
+ANNOTATION = """c\t1\t30\tg\t0\t-\t2\t28\t0\t2\t7,9,\t0,20,
+c\tx\tCDS\t3\t9\t.\t+\t0\tID=a
+585 g c + 1 30 2 28 2 1,21, 8,30, 0 G cmpl cmpl 0,0,
+"""
 LATER_BLOCKS = """
 a
 s human.chr1 870 4 - 1000 AC-GT
@@ -67,21 +88,34 @@ def alignment_file(path, format):
         for alignment in read_alignments([path], format=format, unaligned=unaligned, on_error=lambda error: None):
             text = format_stockholm(alignment)
             (again,) = must_not_fail(list, parse_stockholm(text.split("\n")))
-            assert (again.rows, again.gc, again.gr) == (alignment.rows, alignment.gc, alignment.gr)
-            assert sorted(again.gs) == sorted(alignment.gs)
+            assert (again.gc, again.gr) == (alignment.gc, alignment.gr)
+            assert set(again.gs) >= set(alignment.gs)
+            for name, row in alignment.rows.items():
+                assert again.rows[name] == row or set(row) & set(MISSING_MARKS)
 
 
 def newick(path):
-    tree = parse_newick("".join(read_lines(path)))
+    tree = parse_tree(read_text(path))
     again = must_not_fail(parse_newick, format_newick(tree))
     assert (again.parents, again.names, again.supports) == (tree.parents, tree.names, tree.supports)
+    assert again.labels == tree.labels
     assert len(set(tree.display_names)) == len(tree)
+    assert len(named_like_rows(tree, ["a", "b", "C"])) == len(tree)
+
+
+def partitions(path):
+    check_partitions(read_partitions(path, 24), 24, Origin(path))
+
+
+def motif(path):
+    assert all(len(counts) == 4 for counts in read_motif(path))
 
 
 def maf(path):
     alignment_file(path, "maf")
     for region in (None, Region("chr1", 103, 112)):
-        for fragment in MafFile(partial(read_lines, path), path, None, region).fragments(parse_newick(FIVE)):
+        (file,) = open_genome([(path, path)], SPECIES, region=region)
+        for fragment in file.fragments(SPECIES):
             assert len(set(map(len, fragment.rows.values()))) == 1
 
 
@@ -108,12 +142,15 @@ TARGETS = {
         partial(alignment_file, format="stockholm"),
         lambda: [*saved_as("stockholm"), *(path.read_text() for path in sorted(ROOT.glob("data/*.stk")))],
     ),
-    "newick": (newick, lambda: [FIVE, "[&R] 3(('it''s a':1e-1[&x=1], B :2)95/100:3,(C)name:4,\n(,))0.5:0;(A,B);"]),
+    "newick": (newick, lambda: [FIVE, *AWKWARD_TREES]),
+    "partitions": (partitions, lambda: ["#NEXUS\n" + NEXUS_SETS, "DNA, a = 1-12\\2, 2-12/2\nGTR{1/2}, b = 13-24\n"]),
+    "motif": (motif, lambda: list(MOTIFS.values())),
+    "annotation": (read_intervals, lambda: [ANNOTATION]),
     "maf": (maf, lambda: [SAVED_AS["maf"] + LATER_BLOCKS]),
     "grammar": (grammar, grammar_seeds),
     "others": (
         partial(alignment_file, format=None),
-        lambda: [*saved_as("fasta", "a2m", "clustal", "phylip", "nexus"), SAVED_AS["nexus"] + NEXUS_TREES],
+        lambda: [*saved_as("fasta", "a2m", "clustal", "phylip", "nexus"), *WITH_EXTRAS],
     ),
 }
 

@@ -102,6 +102,25 @@ human ACGTACGTAAGT
 mouse AC--ACGTAAGA
 chicken ACGTACGGAAGT
 """,
+    "phylip with PAML's genes, numbers and notes": """3 24 G I
+G 2
+1111 2222
+human
+mouse
+chicken
+1
+ACG TAC GTA C-T   12
+... .T. ... .G.   12
+..C ... .A. .-.   12
+13
+ACG TAC GTA AGT   24
+..- -.. ... ..A   24
+... ... .G. ...   24
+
+The data of Someone (1999), in which it's
+3 24
+that is meant.
+""",
     "nexus": """#NEXUS
 [a comment; it's [nested]]
 BEGIN DATA;
@@ -130,6 +149,18 @@ AC--ACGTAAG{A}
 chicken ACCTACGAAC-TACGTACGGAAGT;
 end;
 """,
+    "nexus as HyPhy writes it": """#NEXUS
+BEGIN TAXA; DIMENSIONS NTAX = 3; TAXLABELS 'human' 'mouse' 'chicken' ; END;
+BEGIN CHARACTERS; DIMENSIONS NCHAR = 24; FORMAT DATATYPE = DNA GAP=- MISSING=? NOLABELS;
+MATRIX
+ ACGTACGTAC-TACGTACGTAAGT
+ ACGTTCGTACGTAC--ACGTAAGA
+ ACCTACGAAC-TACGTACGGAAGT;
+END;
+BEGIN HYPHY;
+fprintf(stdout, "it's [open");
+END;
+""",
     "maf": """##maf version=1
 a score=1
 s human.chr1   100 23 + 1000 ACGTACGTAC-TACGTACGTAAGT
@@ -144,3 +175,23 @@ NEXUS_TREES = """begin trees;
   tree second = (1,(2,3));
 end;
 """
+NEXUS_SETS = """begin sets;
+  charset first = 1-12;
+  charset 'odd ones' (standard characters = 'all of them') = 13 - . \\ 2;
+  charpartition mine = head: FIRST, odd: 'odd ones', even: remainder;
+end;
+"""
+
+MOTIF = [[7, 1, 1, 1], [0, 8, 1, 1], [2, 2, 5, 1], [1, 0, 0, 9], [4, 3, 2, 1]]
+MOTIFS = {
+    "by base": "7 0 2 1 4\n1 8 2 0 3\n1 1 5 0 2\n1 1 1 9 1\n",
+    "by position": "7 1 1 1\n0 8 1 1\n2 2 5 1\n1 0 0 9\n4 3 2 1\n",
+    "jaspar": ">M1 name\nA [7 0 2 1 4]\nC [1 8 2 0 3]\nG [1 1 5 0 2]\nT [1 1 1 9 1]\n",
+    "bases in another order": "T: 1 1 1 9 1\nC: 1 8 2 0 3\nA: 7 0 2 1 4\nG: 1 1 5 0 2\n",
+    "numbered": "Pos A C G T\n1 7 1 1 1\n2 0 8 1 1\n3 2 2 5 1\n4 1 0 0 9\n5 4 3 2 1\n",
+    "transfac": "ID  M1\nP0  A C G T\n01  7 1 1 1\n02  0 8 1 1\n03  2 2 5 1\n04  1 0 0 9\n05  4 3 2 1\nXX\n//\n",
+    "meme": "MEME version 4\n\nALPHABET= ACGT\n\nstrands: + -\n\n"
+    "Background letter frequencies\nA .25 C .25 G .25 T .25\n\n"
+    "MOTIF M1\nletter-probability matrix: alength= 4 w= 5 nsites= 10 E= 0\n"
+    ".7 .1 .1 .1\n0 .8 .1 .1\n.2 .2 .5 .1\n.1 0 0 .9\n.4 .3 .2 .1\n",
+}

@@ -146,7 +146,7 @@ NEXUS = "#NEXUS\nbegin data;\ndimensions ntax=2 nchar=4;\nformat datatype=dna{};
         (NEXUS.format("", "A ACGT"), "in:5: NTAX is 2, but the matrix has 1 rows"),
         (NEXUS.format("", "A ACGT\nB ACGT")[:-9], "in:7: the file ends with no closing ';'; is it cut off?"),
         (NEXUS.format("", "A ACGT [note\nB ACGT"), "in:6: [ is never closed"),
-        (NEXUS.format(" transpose", "A ACGT\nB ACGT"), "in:5: a matrix with TRANSPOSE in its FORMAT cannot be read"),
+        (NEXUS.format(" tokens", "A ACGT\nB ACGT"), "in:5: a matrix of TOKENS or of CONTINUOUS data cannot be read"),
         (NEXUS.format("", "A ACGT\nB ACGT") + "begin trees;\ntree t =\n(A,B:x);", "in:12: broken tree: branch length"),
         ("#NEXUS\n" + NEXUS_TREES, "in:1: the file has no DATA or CHARACTERS block"),
         ("##maf\na\ns hg.1 0 2 + 9 AC\ns mm.1 0 1 + 9 A\n", "in:4: row mm.1 has 1 columns, but row hg.1 has 2"),
@@ -192,7 +192,7 @@ def test_the_format_settles_what_the_file_leaves_open():
 
 
 def test_insertions_too_large_to_pad_are_refused(monkeypatch):
-    monkeypatch.setattr("xrate.formats.fasta.usable_memory", lambda: 10_000)
+    monkeypatch.setattr("xrate.formats.a2m.usable_memory", lambda: 10_000)
     with pytest.raises(XrateError, match="padding the insertions adds 900 columns to 30 rows"):
         read("".join(f">r{k}\n{'A' * k}{'c' * 30}{'A' * (30 - k)}\n" for k in range(30)), format="a2m")
 

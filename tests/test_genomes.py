@@ -238,7 +238,8 @@ GENES = {
     "chr1\tx\tgene\t101\t130\t.\t+\t.\tID=g\nchr1\tx\tCDS\t135\t143\t.\t-\t0\tID=b\n",
     "genes.gtf": 'chr1\tx\tCDS\t103\t107\t.\t+\t0\tgene_id "a";\nchr1\tx\tCDS\t122\t125\t.\t+\t1\tgene_id "a";\n'
     'chr1\tx\tstop_codon\t126\t128\t.\t+\t0\tgene_id "a";\nchr1\tx\tCDS\t135\t143\t.\t-\t0\tgene_id "b";\n',
-    "genes.bed": "track name=x\nchr1\t100\t130\ta\t0\t+\t102\t128\t0\t2\t7,9,\t0,21,\nchr1\t134\t143\tb\t0\t-\n",
+    "genes.bed": "track name=x\nchr1\t100\t130\ta\t0\t+\t102\t128\t0\t2\t7,9,\t0,21,\n"
+    "chr1\t134\t143\tb\t0\t-\t134\t143\t0\n",
 }
 
 

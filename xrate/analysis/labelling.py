@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
+from urllib.parse import unquote
 
 import numpy as np
 
@@ -15,66 +17,111 @@ from xrate.model.text import code_points, from_code_points
 _UNSET = 0
 
 
+class _Feature(NamedTuple):
+    """An interval, with the segment form that says how to label it."""
+
+    interval: Interval
+    segment: Segment
+
+    def marks(self, start: int, end: int) -> np.ndarray:
+        """A feature that lacks the strand or phase which its labels need is left for the grammar to work out."""
+        interval, segment = self
+        labels = code_points(segment.labels)
+        has_phase = segment.phased and interval.phase is not None
+        has_strand = segment.strand in (".", interval.strand)
+        if not has_strand or (len(labels) > 1 and not has_phase):
+            return np.full(end - start, ord(UNLABELLED))
+        positions = np.arange(start, end)
+        offsets = interval.end - 1 - positions if segment.strand == "-" else positions - interval.start
+        return labels[(offsets - (interval.phase or 0)) % len(labels)]
+
+
+class _Features:
+    """Those of one sequence."""
+
+    def __init__(self, features: list[_Feature]) -> None:
+        self.features = features
+        self.starts = np.array([each.interval.start for each in features])
+        self.ends = np.array([each.interval.end for each in features])
+
+    def overlapping(self, start: int, end: int) -> list[_Feature]:
+        return [self.features[number] for number in np.flatnonzero((self.starts < end) & (self.ends > start))]
+
+
+def _segment_for(interval: Interval, segments: Sequence[Segment]) -> Segment | None:
+    """Of the interval's type, and of its strand if there is a choice. BED has no types, and takes the first."""
+    kind = interval.type or segments[0].type
+    fitting = [segment for segment in segments if segment.type == kind]
+    for segment in fitting:
+        if segment.strand == interval.strand:
+            return segment
+    return fitting[0] if fitting else None
+
+
 def _background_label(grammar: Grammar, row: str) -> str:
-    emission = next((each.emission for each in grammar.nonterminals if each.name == grammar.reporting.background), None)
-    notes = emission.annotations if emission else ()
-    return next((next(iter(note.labels)) for note in notes if note.row == row), UNLABELLED)
-
-
-def _marks(interval: Interval, segment: Segment) -> np.ndarray:
-    """A feature that lacks the strand or phase which its labels need is left for the grammar to work out."""
-    labels, places = code_points(segment.labels), np.arange(interval.end - interval.start)
-    unknown_phase = len(labels) > 1 and not (segment.phased and interval.phase is not None)
-    if unknown_phase or segment.strand not in (".", interval.strand):
-        return np.full(len(places), ord(UNLABELLED))
-    return labels[((places[::-1] if segment.strand == "-" else places) - (interval.phase or 0)) % len(labels)]
+    for nonterminal in grammar.nonterminals:
+        if nonterminal.name == grammar.reporting.background and nonterminal.emission:
+            for annotation in nonterminal.emission.annotations:
+                if annotation.row == row:
+                    return next(iter(annotation.labels))
+    return UNLABELLED
 
 
 class Labeller:
     """Outside the features, columns get the background's label. Where features disagree, they get none."""
 
     def __init__(self, grammar: Grammar, intervals: Sequence[Interval], path: str) -> None:
-        if not grammar.reporting.segments:
+        segments = grammar.reporting.segments
+        if not segments:
             raise GrammarError("--labels needs (segment ...) forms that say which labels a feature has", grammar.origin)
-        self.grammar, self.origin, self.used = grammar, Origin(path), False
-        self.features: dict[str, list[tuple[Interval, Segment]]] = defaultdict(list)
+        self.origin = Origin(path)
+        self.used = False
+        self.backgrounds = {segment.row: _background_label(grammar, segment.row) for segment in segments}
+        by_sequence = defaultdict(list)
         for interval in intervals:
-            kind = interval.type or grammar.reporting.segments[0].type
-            fitting = [segment for segment in grammar.reporting.segments if segment.type == kind]
-            if fitting:
-                segment = next((each for each in fitting if each.strand == interval.strand), fitting[0])
-                self.features[interval.sequence].append((interval, segment))
-        if not self.features:
-            raise XrateError(
-                f"no feature has the type {some_of({each.type: 0 for each in grammar.reporting.segments})}", self.origin
-            )
-        self.extents = {
-            name: np.array([(each.start, each.end) for each, _ in found]).T for name, found in self.features.items()
-        }
+            segment = _segment_for(interval, segments)
+            if segment:
+                by_sequence[interval.sequence].append(_Feature(interval, segment))
+        if not by_sequence:
+            types = dict.fromkeys(segment.type for segment in segments)
+            raise XrateError(f"no feature has the type {some_of(types)}", self.origin)
+        self.features = {name: _Features(features) for name, features in by_sequence.items()}
+
+    def _features_of(self, alignment: Alignment) -> _Features | None:
+        names = [alignment.name, unquote(alignment.name)]
+        if alignment.locus:
+            names.append(f"{alignment.locus.reference}.{alignment.name}")
+        return next((self.features[name] for name in names if name in self.features), None)
+
+    def _marks_by_row(self, features: _Features, first: int, last: int) -> dict[str, np.ndarray]:
+        """For each position from `first` to `last`, both included."""
+        rows = {row: np.full(last - first + 1, _UNSET) for row in self.backgrounds}
+        for feature in features.overlapping(first, last):
+            start = max(feature.interval.start, first)
+            end = min(feature.interval.end, last)
+            new = feature.marks(start, end)
+            old = rows[feature.segment.row][start - first : end - first]
+            old[:] = np.where((old == _UNSET) | (old == new), new, ord(UNLABELLED))
+        for row, marks in rows.items():
+            marks[marks == _UNSET] = ord(self.backgrounds[row])
+        return rows
 
     def _labelled(self, alignment: Alignment) -> Alignment:
-        names = [alignment.name, *([f"{alignment.locus.reference}.{alignment.name}"] if alignment.locus else [])]
-        if (name := next((name for name in names if name in self.features), None)) is None:
+        features = self._features_of(alignment)
+        if features is None:
             return alignment
-        self.used, boundaries = True, alignment.boundaries
-        first, last, (starts, ends) = boundaries[0], boundaries[-1], self.extents[name]
-        rows = {segment.row: np.full(last - first + 1, _UNSET) for segment in self.grammar.reporting.segments}
-        for number in np.flatnonzero((starts < last) & (ends > first)):
-            interval, segment = self.features[name][number]
-            start, end = max(interval.start, first), min(interval.end, last)
-            new = _marks(interval, segment)[start - interval.start : end - interval.start]
-            old = rows[segment.row][start - first : end - first]
-            old[:] = np.where((old == _UNSET) | (old == new), new, ord(UNLABELLED))
+        self.used = True
+        first = alignment.boundaries[0]
+        last = alignment.boundaries[-1]
         gc = dict(alignment.gc)
-        for tag, marks in rows.items():
-            marks = np.where(marks == _UNSET, ord(_background_label(self.grammar, tag)), marks)[boundaries[:-1] - first]
-            gc[tag] = from_code_points(np.where(alignment.placed, marks, ord(UNLABELLED)))
+        for row, marks in self._marks_by_row(features, first, last).items():
+            by_column = marks[alignment.boundaries[:-1] - first]
+            gc[row] = from_code_points(np.where(alignment.placed, by_column, ord(UNLABELLED)))
         return replace(alignment, gc=gc)
 
     def apply(self, alignments: Iterable[Alignment]) -> Iterator[Alignment]:
         """A sequence with no feature at all is taken to be unannotated, and gets no labels."""
         yield from map(self._labelled, alignments)
         if not self.used:
-            raise XrateError(
-                f"no alignment is of the sequences that are annotated here: {some_of(self.features)}", self.origin
-            )
+            cause = f"no alignment is of the sequences that are annotated here: {some_of(self.features)}"
+            raise XrateError(cause, self.origin)

@@ -5,69 +5,106 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain
-from typing import Any, NamedTuple
 
-from xrate.formats import clustal, fasta, maf_blocks, nexus, phylip, stockholm
+from xrate.formats import a2m, clustal, fasta, maf_blocks, nexus, phylip, phylip_layouts, stockholm
 from xrate.formats.files import display_path, read_lines
+from xrate.formats.nexus_commands import is_nexus
+from xrate.formats.rows import Lines
+from xrate.formats.trees import LOOKS_LIKE_NEWICK, has_negative_lengths, warn_of_negative_lengths
 from xrate.formats.unaligned import lone_rows, lone_sequence
+from xrate.formats.writers import HOLDS_ONE, OUTPUT_FORMATS, alignment_text, alignments_text
 from xrate.model.alignment import Alignment
 from xrate.model.alphabet import DEFAULT_GAPS
 from xrate.model.errors import AlignmentError, Origin, XrateError, suggestion
 
+__all__ = [
+    "FORMATS",
+    "HOLDS_ONE",
+    "OUTPUT_FORMATS",
+    "alignment_text",
+    "alignments_text",
+    "detect_format",
+    "read_alignments",
+]
 
-class _Reader(NamedTuple):
-    """`split` never fails, so that one bad alignment does not hide the ones after it."""
-
-    split: Callable[[Iterable[str]], Iterable[Any]]
-    parse: Callable[[Any, str], Alignment]
+# A reader takes a file's lines and its name. It yields a bad alignment's error, so that this hides none after it.
+_Outcome = Alignment | XrateError
+_Reader = Callable[[Iterable[str], str], Iterator[_Outcome]]
 
 
-def _all_entries(lines: Iterable[str]) -> Iterable[list[fasta.Entry]]:
-    return filter(None, [list(fasta.fasta_entries(lines))])
+def _by_section(split: Callable[[Iterable[str]], Iterable[Lines]], parse: Callable[[Lines, str], Alignment]) -> _Reader:
+    def read(lines: Iterable[str], path: str) -> Iterator[_Outcome]:
+        for section in split(lines):
+            try:
+                yield parse(section, path)
+            except XrateError as error:
+                yield error
+
+    return read
 
 
-_READERS = {
-    "stockholm": _Reader(stockholm.stockholm_sections, stockholm.parse_section),
-    "fasta": _Reader(_all_entries, partial(fasta.parse_fasta, a2m=False)),
-    "a2m": _Reader(_all_entries, partial(fasta.parse_fasta, a2m=True)),
-    "clustal": _Reader(clustal.clustal_sections, clustal.parse_clustal),
-    "phylip": _Reader(phylip.phylip_sections, phylip.parse_phylip),
-    "phylip-interleaved": _Reader(phylip.phylip_sections, partial(phylip.parse_phylip, layouts=[phylip.interleaved])),
-    "phylip-sequential": _Reader(phylip.phylip_sections, partial(phylip.parse_phylip, layouts=[phylip.sequential])),
-    "phylip-relaxed": _Reader(phylip.phylip_sections, partial(phylip.parse_phylip, namings=[phylip.first_word])),
-    "nexus": _Reader(nexus.nexus_sections, nexus.parse_nexus),
-    "maf": _Reader(maf_blocks.maf_sections, maf_blocks.parse_block),
+def _read_fasta(lines: Iterable[str], path: str, is_a2m: bool | None = None) -> Iterator[_Outcome]:
+    entries = list(fasta.fasta_entries(lines))
+    if entries:
+        try:
+            yield a2m.parse_fasta(entries, path, is_a2m)
+        except XrateError as error:
+            yield error
+
+
+_READERS: dict[str, _Reader] = {
+    "stockholm": _by_section(stockholm.stockholm_sections, stockholm.parse_section),
+    "fasta": partial(_read_fasta, is_a2m=False),
+    "a2m": partial(_read_fasta, is_a2m=True),
+    "clustal": _by_section(clustal.clustal_sections, clustal.parse_clustal),
+    "phylip": phylip.read_phylip,
+    "phylip-interleaved": partial(phylip.read_phylip, layouts=[phylip_layouts.interleaved]),
+    "phylip-sequential": partial(phylip.read_phylip, layouts=[phylip_layouts.sequential]),
+    "phylip-relaxed": partial(phylip.read_phylip, namings=[phylip_layouts.first_word]),
+    "nexus": _by_section(nexus.nexus_sections, nexus.parse_nexus),
+    "maf": _by_section(maf_blocks.maf_sections, maf_blocks.parse_block),
 }
 FORMATS = tuple(_READERS)
-_FASTA_OR_A2M = _Reader(_all_entries, fasta.parse_fasta)
 _NEWICK = re.compile(r"(\[[^\]]*\]|\d*)\s*\(")
 _A2M_SUFFIXES = (".a2m", ".a3m")
-# Anything else is Stockholm, which the original reads with no header.
-_OPENINGS: dict[str, Callable[[str], bool]] = {
-    "nexus": nexus.is_nexus,
-    "fasta": lambda line: line[0] == ">",
-    "phylip": phylip.is_phylip,
-    "clustal": clustal.is_clustal,
-    "maf": maf_blocks.is_maf,
-}
+
+
+def _format_shown_by(line: str) -> str:
+    """Nothing for a blank line or a comment. The original reads Stockholm with no header, so that is the default."""
+    if stockholm.is_stockholm(line):
+        return "stockholm"
+    if not line:
+        return ""
+    if is_nexus(line):
+        return "nexus"
+    if maf_blocks.is_maf(line):
+        return "maf"
+    if line[0] in "#;":
+        return ""
+    if line[0] == ">":
+        return "fasta"
+    if phylip.is_phylip(line):
+        return "phylip"
+    if clustal.is_clustal(line):
+        return "clustal"
+    return "newick" if _NEWICK.match(line) else "stockholm"
 
 
 def _opening(lines: Iterator[str], shown: str) -> tuple[str, Iterator[str]]:
     """The format that the first telling line shows, or "" if there is none, and all the lines again."""
     seen: list[str] = []
     found = ""
-    for raw in lines:
-        seen.append(raw)
-        line = raw.lstrip("\ufeff").strip()
-        if stockholm.is_stockholm(line):
-            found = "stockholm"
-        elif line and (line[0] not in "#;" or nexus.is_nexus(line) or maf_blocks.is_maf(line)):
-            found = next((name for name, opens in _OPENINGS.items() if opens(line)), "stockholm")
-            if found == "stockholm" and _NEWICK.match(line):
-                raise AlignmentError("this looks like Newick; give a tree with --newick", Origin(shown, len(seen)))
+    is_a2m = shown.lower().removesuffix(".gz").endswith(_A2M_SUFFIXES)
+    for text in lines:
+        seen.append(text)
+        line = text.lstrip("\ufeff").strip()
+        is_a2m = is_a2m or a2m.is_a3m_comment(line)
+        found = _format_shown_by(line)
         if found:
             break
-    if found == "fasta" and shown.lower().removesuffix(".gz").endswith(_A2M_SUFFIXES):
+    if found == "newick":
+        raise AlignmentError(LOOKS_LIKE_NEWICK, Origin(shown, len(seen)))
+    if found == "fasta" and is_a2m:
         found = "a2m"
     return found, chain(seen, lines)
 
@@ -75,9 +112,43 @@ def _opening(lines: Iterator[str], shown: str) -> tuple[str, Iterator[str]]:
 def detect_format(path: str, shown: str = "") -> str:
     """One of `FORMATS`, or "" if the file is empty. Every layout of PHYLIP is "phylip"."""
     found, lines = _opening(read_lines(path, shown), shown or display_path(path))
-    if found == "fasta" and fasta.only_fits_a2m(entry.sequence() for entry in fasta.fasta_entries(lines)):
-        return "a2m"
+    if found == "fasta":
+        members = (entry for entry in fasta.fasta_entries(lines) if not a2m.is_annotation(entry))
+        if a2m.only_fits_a2m(entry.sequence() for entry in members):
+            return "a2m"
     return found
+
+
+def _lone_sequences(lines: Iterable[str], path: str, gaps: str, first_number: int) -> Iterator[_Outcome]:
+    members = (entry for entry in fasta.fasta_entries(lines) if not a2m.is_annotation(entry))
+    for number, entry in enumerate(members, first_number):
+        try:
+            yield lone_sequence(entry, path, gaps, number)
+        except XrateError as error:
+            yield error
+
+
+def _outcomes(
+    lines: Iterator[str], shown: str, gaps: str, format: str | None, unaligned: bool, number: int
+) -> Iterator[_Outcome]:
+    """The alignments and errors of one file, numbered from `number`."""
+    found = format
+    if not found:
+        found, lines = _opening(lines, shown)
+    if unaligned and found in ("fasta", "a2m"):
+        yield from _lone_sequences(lines, shown, gaps, number)
+        return
+    read = _read_fasta if found == "fasta" and not format else _READERS[found or "stockholm"]
+    for outcome in read(lines, shown):
+        outcomes = [outcome]
+        if isinstance(outcome, Alignment):
+            alignment = replace(outcome, gaps=gaps, number=number)
+            try:
+                outcomes = list(lone_rows(alignment, number)) if unaligned else [alignment]
+            except XrateError as error:
+                outcomes = [error]
+        number += len(outcomes)
+        yield from outcomes
 
 
 def read_alignments(
@@ -98,35 +169,18 @@ def read_alignments(
         hint = suggestion(format, FORMATS) or f"; the formats are {', '.join(FORMATS)}"
         raise XrateError(f"unknown format {format!r}{hint}")
     number = 1
+    has_warned = False
     for path, shown in zip(paths, names or map(display_path, paths), strict=True):
-        for parse in _parsers(read_lines(path, shown), shown, gaps, format, unaligned):
-            try:
-                found = parse(number)
-            except XrateError as error:
+        outcomes = _outcomes(read_lines(path, shown), shown, gaps, format, unaligned, number)
+        first = next(outcomes, None) or AlignmentError("the file holds no alignment", Origin(shown))
+        for outcome in chain([first], outcomes):
+            number += 1
+            if isinstance(outcome, XrateError):
                 if on_error is None:
-                    raise
-                on_error(error)
-                number += 1
-            else:
-                number += len(found)
-                yield from found
-
-
-def _parsers(
-    lines: Iterator[str], shown: str, gaps: str, format: str | None, unaligned: bool
-) -> Iterator[Callable[[int], list[Alignment]]]:
-    """For each part of a file that can fail on its own, a function from the next free number to its alignments."""
-    kind, lines = (format, lines) if format else _opening(lines, shown)
-    reader = _FASTA_OR_A2M if kind == "fasta" and not format else _READERS[kind or "stockholm"]
-    by_record = unaligned and kind in ("fasta", "a2m")
-
-    def parse(part: Any, number: int) -> list[Alignment]:
-        if part is None:
-            raise AlignmentError("the file holds no alignment", Origin(shown))
-        if by_record:
-            return [lone_sequence(part, shown, gaps, number)]
-        alignment = replace(reader.parse(part, shown), gaps=gaps, number=number)
-        return list(lone_rows(alignment, number)) if unaligned else [alignment]
-
-    parts = iter(fasta.fasta_entries(lines) if by_record else reader.split(lines))
-    return (partial(parse, part) for part in chain([next(parts, None)], parts))
+                    raise outcome
+                on_error(outcome)
+                continue
+            if not has_warned and outcome.tree is not None and has_negative_lengths(outcome.tree):
+                warn_of_negative_lengths(outcome.tree, outcome.origin)
+                has_warned = True
+            yield outcome

@@ -1,15 +1,17 @@
-"""Genome annotation from GFF, GTF or BED."""
+"""Genome annotation from GFF, GTF, BED or genePred."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 from urllib.parse import unquote
 
 from xrate.formats.files import display_path, read_lines
 from xrate.model.errors import Origin, XrateError
 
+_Range = tuple[int, int]
+
 
 class Interval(NamedTuple):
-    """Half-open and counted from 0. `type` is empty for BED; `phase` is None if it was not given."""
+    """Half-open and counted from 0. `type` is empty for BED and genePred; `phase` is None if it was not given."""
 
     sequence: str
     start: int
@@ -19,30 +21,82 @@ class Interval(NamedTuple):
     phase: int | None
 
 
-def _bed(fields: list[str]) -> Iterator[Interval]:
-    """A record with blocks is a gene, and gives the thick part of each."""
-    sequence, start, end, strand = (
-        unquote(fields[0]),
-        int(fields[1]),
-        int(fields[2]),
-        fields[5] if len(fields) > 5 else ".",
-    )
-    parts = [(start, end)]
+def _numbers(field: str) -> list[int]:
+    return [int(number) for number in field.split(",") if number]
+
+
+def _coding_parts(
+    sequence: str, strand: str, exons: Sequence[_Range], coding: _Range, frames: Sequence[int] = ()
+) -> list[Interval]:
+    """The part of each exon that codes. Unless the exons' `frames` say otherwise, the gene begins with a codon."""
+    order = range(len(exons))
+    parts = []
+    bases_before = 0
+    for number in reversed(order) if strand == "-" else order:
+        start = max(exons[number][0], coding[0])
+        end = min(exons[number][1], coding[1])
+        if start >= end:
+            continue
+        if frames and frames[number] >= 0:
+            bases_before = frames[number]
+        parts.append(Interval(sequence, start, end, "", strand, -bases_before % 3))
+        bases_before += end - start
+    return parts
+
+
+def _thick_range(fields: list[str], start: int, end: int) -> _Range | None:
+    """None if it is empty, or if these fields are something else, as in a file of peaks."""
+    if len(fields) < 8 or not fields[6].isdecimal() or not fields[7].isdecimal():
+        return None
+    thick_start = int(fields[6])
+    thick_end = int(fields[7])
+    return (thick_start, thick_end) if start <= thick_start < thick_end <= end else None
+
+
+def _bed(fields: list[str]) -> list[Interval]:
+    """A record with a thick range or with blocks is a gene. Any other says nothing of where codons begin."""
+    sequence = unquote(fields[0])
+    start = int(fields[1])
+    end = int(fields[2])
+    strand = fields[5] if len(fields) > 5 else "."
     if len(fields) >= 12:
-        sizes, offsets = ([int(number) for number in field.split(",") if number] for field in fields[10:12])
-        blocks = ((start + offset, start + offset + size) for offset, size in zip(offsets, sizes, strict=True))
-        parts = [(max(first, int(fields[6])), min(last, int(fields[7]))) for first, last in blocks]
-    done = 0
-    for first, last in parts[:: -1 if strand == "-" else 1]:
-        if first < last:
-            yield Interval(sequence, first, last, "", strand, -done % 3)
-            done += last - first
+        blocks = zip(_numbers(fields[11]), _numbers(fields[10]), strict=True)
+        exons = [(start + offset, start + offset + size) for offset, size in blocks]
+        return _coding_parts(sequence, strand, exons, (int(fields[6]), int(fields[7])))
+    thick = _thick_range(fields, start, end)
+    if thick:
+        return _coding_parts(sequence, strand, [thick], thick)
+    return [Interval(sequence, start, end, "", strand, None)] if start != end else []
 
 
-def _gff(fields: list[str]) -> Iterator[Interval]:
-    """GTF leaves the stop codon out of the CDS, and gives it a line of its own."""
-    kind, phase = "CDS" if fields[2] == "stop_codon" else fields[2], None if fields[7] == "." else int(fields[7])
-    yield Interval(unquote(fields[0]), int(fields[3]) - 1, int(fields[4]), kind, fields[6], phase)
+def _is_gene_pred(fields: list[str]) -> bool:
+    return len(fields) >= 10 and fields[2] in ("+", "-") and all(map(str.isdecimal, fields[3:8]))
+
+
+def _gene_pred(fields: list[str]) -> list[Interval]:
+    _, sequence, strand, _, _, coding_start, coding_end, _, starts, ends, *extended = fields
+    exons = list(zip(_numbers(starts), _numbers(ends), strict=True))
+    has_frames = len(extended) >= 5 and extended[2] in ("none", "unk", "incmpl", "cmpl")
+    frames = _numbers(extended[4]) if has_frames else []
+    return _coding_parts(sequence, strand, exons, (int(coding_start), int(coding_end)), frames)
+
+
+def _gff(fields: list[str]) -> list[Interval]:
+    sequence, _, kind, first, last, _, strand, frame = fields[:8]
+    if kind == "stop_codon":  # GTF leaves it out of the CDS
+        kind = "CDS"
+    phase = None if frame == "." else int(frame)
+    return [Interval(unquote(sequence), int(first) - 1, int(last), kind, strand, phase)]
+
+
+def _intervals(fields: list[str]) -> list[Interval]:
+    if _is_gene_pred(fields):
+        return _gene_pred(fields)
+    if _is_gene_pred(fields[1:]):  # UCSC's tables put a bin first, and refFlat a gene's name
+        return _gene_pred(fields[1:])
+    if len(fields) >= 8 and not fields[2].isdecimal():
+        return _gff(fields)
+    return _bed(fields)
 
 
 def interval_lines(lines: Iterable[str], shown: str) -> Iterator[tuple[int, list[str], list[Interval]]]:
@@ -50,17 +104,22 @@ def interval_lines(lines: Iterable[str], shown: str) -> Iterator[tuple[int, list
     for line, text in enumerate(lines, 1):
         if text.startswith("##FASTA"):
             break
-        if text.isspace() or text.startswith(("#", "track ", "browser ")):
+        if text.isspace() or text.startswith(("#", "track ", "track\t", "browser ")):
             continue
-        fields = [field.strip() for field in text.split("\t" if "\t" in text else None)]
+        separator = "\t" if "\t" in text.rstrip() else None
+        fields = [field.strip() for field in text.rstrip().split(separator)]
         try:
-            intervals = list(_gff(fields) if len(fields) >= 8 and not fields[2].isdecimal() else _bed(fields))
+            intervals = _intervals(fields)
         except (ValueError, IndexError):
-            raise XrateError("this is not a GFF, GTF or BED record", Origin(shown, line)) from None
-        if any(not 0 <= each.start <= each.end for each in intervals):
-            raise XrateError("this feature starts before its sequence or after its own end", Origin(shown, line))
+            raise XrateError("this is not a GFF, GTF, BED or genePred record", Origin(shown, line)) from None
+        for interval in intervals:
+            if not 0 <= interval.start <= interval.end:
+                raise XrateError("this feature starts before its sequence or after its own end", Origin(shown, line))
         yield line, fields, intervals
 
 
 def read_intervals(path: str) -> list[Interval]:
-    return [each for _, _, intervals in interval_lines(read_lines(path), display_path(path)) for each in intervals]
+    found = []
+    for _, _, intervals in interval_lines(read_lines(path), display_path(path)):
+        found += intervals
+    return found

@@ -7,7 +7,7 @@ import shutil
 import sys
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -16,6 +16,8 @@ from xrate.model.errors import Origin, XrateError
 STANDARD_STREAM = "-"
 # Bytes that are not UTF-8, such as Latin-1 names in markup, pass through unchanged.
 PASS_THROUGH = "surrogateescape"
+_NUL = "\0"
+_CHARACTERS_AT_ONCE = 2**15
 
 
 def display_path(path: str) -> str:
@@ -36,24 +38,36 @@ def _blaming(path: str, action: str) -> Iterator[None]:
 @contextmanager
 def open_bytes(path: str, name: str = "") -> Iterator[Any]:
     """A file, or stdin if `path` is "-". Errors call it `name`, if that is given."""
-    with (
-        _blaming(name or path, "read"),
-        nullcontext(sys.stdin.buffer) if path == STANDARD_STREAM else open(path, "rb") as raw,
-    ):
-        yield raw
+    with _blaming(name or path, "read"):
+        if path == STANDARD_STREAM:
+            yield sys.stdin.buffer
+        else:
+            with open(path, "rb") as file:
+                yield file
+
+
+def _nul_error(path: str, line: int, text: str) -> XrateError:
+    if line == 1:
+        return XrateError("this is not UTF-8 text: it has NUL bytes, as UTF-16 and binary files do", Origin(path, line))
+    cause = f"character {text.index(_NUL) + 1} is a NUL byte, which text cannot hold; tr -d '\\000' removes it"
+    return XrateError(cause, Origin(path, line))
 
 
 def read_lines(path: str, name: str = "") -> Iterator[str]:
     """The lines of a plain or gzip file."""
     with open_bytes(path, name) as source:
-        stream = gzip.open(source) if source.peek(2)[:2] == b"\x1f\x8b" else source  # noqa: SIM115
+        is_gzip = source.peek(2)[:2] == b"\x1f\x8b"
+        stream = gzip.open(source) if is_gzip else source  # noqa: SIM115
         text = io.TextIOWrapper(stream, "utf-8-sig", PASS_THROUGH)
+        lines_before = 0
         try:
-            if "\0" in (first := text.readline()):
-                raise XrateError("this is not UTF-8 text", Origin(display_path(name or path), 1))
-            if first:
-                yield first
-                yield from iter(text.readline, "")
+            while lines := text.readlines(_CHARACTERS_AT_ONCE):
+                if _NUL in "".join(lines):
+                    place = next(place for place, line in enumerate(lines) if _NUL in line)
+                    yield from lines[:place]
+                    raise _nul_error(display_path(name or path), lines_before + place + 1, lines[place])
+                yield from lines
+                lines_before += len(lines)
         finally:
             text.detach()
 
@@ -105,32 +119,39 @@ class _BlamedFile(io.TextIOWrapper):
             super().close()
 
 
+def _open_for_writing(file: str | Path, mode: str, shown: str) -> _BlamedFile:
+    with _blaming(shown, "write"):
+        handle = _BlamedFile(open(file, mode), "utf-8", PASS_THROUGH)  # noqa: SIM115
+    handle.shown = shown
+    return handle
+
+
 @contextmanager
 def replacing(path: str) -> Iterator[TextIO]:
     """Write beside `path`, and move the result into place only if all went well."""
     if path == STANDARD_STREAM:
         yield sys.stdout
         return
+    if is_stream(path):
+        with _open_for_writing(path, "ab", path) as handle:
+            yield handle
+        return
     target = Path(os.path.realpath(path))
     # Process numbers repeat among the machines and containers that share a folder.
-    draft = None if is_stream(path) else target.parent / f".{target.name[:40]}.{os.urandom(6).hex()}.tmp"
+    draft = target.parent / f".{target.name[:40]}.{os.urandom(6).hex()}.tmp"
     try:
-        with _blaming(path, "write"):
-            handle = _BlamedFile(open(draft or path, "xb" if draft else "ab"), "utf-8", PASS_THROUGH)  # noqa: SIM115
-        with handle:
-            handle.shown = path
+        with _open_for_writing(draft, "xb", path) as handle:
             yield handle
-            if draft and os.path.exists(target):
+            if os.path.exists(target):
                 # Otherwise a crash just after the move could leave neither the old text nor the new.
                 handle.flush()
                 with _blaming(path, "write"):
                     os.fsync(handle.fileno())
                     shutil.copymode(target, draft)
-        if draft:
-            with _blaming(path, "write"):
-                draft.replace(target)
+        with _blaming(path, "write"):
+            draft.replace(target)
     finally:
-        if draft and os.path.exists(draft):
+        if os.path.exists(draft):
             draft.unlink()
 
 

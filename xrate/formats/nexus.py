@@ -1,180 +1,227 @@
-"""NEXUS files: the matrix of a DATA or CHARACTERS block, with the first tree of a TREES block."""
+"""NEXUS alignments: the matrix of a DATA or CHARACTERS block, with its tree and its sets of columns."""
 
+import logging
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
-from xrate.formats.newick import parse_first_tree
+from xrate.formats.newick import QUOTED
+from xrate.formats.nexus_commands import FIRST_WORD, Command, is_nexus, parse_commands, unquoted
+from xrate.formats.partitions import kept_columns, nexus_partitions
 from xrate.formats.rows import Lines, Rows, row_name, sections, spell_out_matches, squeezed
+from xrate.formats.trees import nexus_tree, taxon_labels
 from xrate.model.alignment import NO_DATA, Alignment
-from xrate.model.errors import AlignmentError, Origin, TreeError
-from xrate.model.tree import Tree
+from xrate.model.errors import AlignmentError, Origin, XrateError
 
-_QUOTED = r"'[^']*+(?:''[^']*+)*+'"
-_PIECE = re.compile(rf"{_QUOTED}|[^'\[;]+|.", re.DOTALL)
-_BRACKET = re.compile(r"[\[\]]")
-_WORD = re.compile(rf"""{_QUOTED}|"[^"]*"|[=,]|[^\s=,]+""")
-_LABEL = re.compile(rf"\s*({_QUOTED}|\S+)")
-_STATE_SET = re.compile(r"[{(]([^{}()]*)[})]")
+log = logging.getLogger("xrate")
+
+_STATE_SET = r"[{(](?P<states>[^{}()]*)[})]"
+_NAME_OR_STATE_SET = re.compile(rf"{QUOTED}|{_STATE_SET}")
+_EQUATION = re.compile(rf"(?P<symbol>\S)\s*=\s*(?:{_STATE_SET}|(?P<state>\S))")
+_RUN = re.compile(r"\S+")
 _NUCLEOTIDES = ("dna", "rna", "nucleotide")
-
-
-class _Command(NamedTuple):
-    """`text` follows the verb, from `line` on. Of its comments only the line breaks are left."""
-
-    verb: str
-    text: str
-    line: int
-
-    def lines(self) -> Lines:
-        return list(enumerate(self.text.split("\n"), self.line))
-
-    def words(self) -> list[str]:
-        return [_unquoted(word) for word in _WORD.findall(self.text)]
-
-    def settings(self) -> dict[str, str]:
-        words = [*self.words(), "", ""]
-        return {
-            word.lower(): words[place + 2] if words[place + 1] == "=" else "yes"
-            for place, word in enumerate(words[:-2])
-            if "=" not in (word, words[place - 1])
-        }
-
-
-def _unquoted(word: str) -> str:
-    return word[1:-1].replace("''", "'") if len(word) > 1 and word[0] == word[-1] and word[0] in "'\"" else word
-
-
-def is_nexus(line: str) -> bool:
-    return line.lstrip()[:6].upper() == "#NEXUS"
-
-
-def _comment_end(text: str, start: int) -> int | None:
-    depth = 0
-    for bracket in _BRACKET.finditer(text, start):
-        depth += 1 if bracket[0] == "[" else -1
-        if not depth:
-            return bracket.end()
-    return None
-
-
-def _commands(section: Lines, path: str) -> Iterator[_Command]:
-    text, first_line = "\n".join(text for _, text in section).lstrip(), section[0][0]
-    position, line, parts = len("#NEXUS"), first_line, []
-    while match := _PIECE.match(text, position):
-        piece, position = match[0], match.end()
-        if piece == "[":
-            if (end := _comment_end(text, match.start())) is None:
-                raise AlignmentError("[ is never closed", Origin(path, first_line + text.count("\n", 0, position)))
-            parts.append("\n" * text.count("\n", position, end))
-            position = end
-        elif piece != ";":
-            parts.append(piece)
-        else:
-            whole, parts = "".join(parts), []
-            if verb := _LABEL.match(whole):
-                yield _Command(verb[1].lower(), whole[verb.end() :], line + whole.count("\n", 0, verb.end()))
-            line += whole.count("\n")
-    if "".join(parts).strip().lower() not in ("", "end"):
-        raise AlignmentError("the file ends with no closing ';'; is it cut off?", Origin(path, section[-1][0]))
+_AMBIGUOUS_AMINO_ACIDS = {"DN": "B", "EQ": "Z"}
 
 
 def nexus_sections(lines: Iterable[str]) -> Iterator[Lines]:
     return sections(lines, is_nexus)
 
 
-def _count(settings: dict[str, str], key: str, origin: Origin) -> int:
-    if not re.fullmatch(r"\d{1,12}", settings.get(key, "")):
-        raise AlignmentError(f"the matrix needs DIMENSIONS above it, with a number for {key.upper()}", origin)
-    return int(settings[key])
+class _Format:
+    """What DIMENSIONS and FORMAT say."""
+
+    def __init__(self, commands: Sequence[Command], origin: Origin) -> None:
+        self.origin = origin
+        self.settings: dict[str, str] = {}
+        for command in commands:
+            if command.verb in ("dimensions", "format") and command.block in ("data", "taxa"):
+                self.settings |= command.settings()
+        self.datatype = self.settings.get("datatype", "").lower()
+        if self.datatype == "continuous" or self.says("tokens"):
+            raise AlignmentError("a matrix of TOKENS or of CONTINUOUS data cannot be read", origin)
+        self.count = self.number("ntax")
+        self.width = self.number("nchar")
+        self.has_labels = not self.says("nolabels") and self.settings.get("labels", "").lower() != "no"
+
+    def says(self, key: str) -> bool:
+        return self.settings.get(key, "no").lower() != "no"
+
+    def number(self, key: str) -> int:
+        if not re.fullmatch(r"\d{1,12}", self.settings.get(key, "")):
+            raise AlignmentError(f"the matrix needs DIMENSIONS above it, with a number for {key.upper()}", self.origin)
+        return int(self.settings[key])
+
+    def letter_for(self, states: str) -> str:
+        """`{AG}` and `(AG)` become an ambiguity code; a set of states that has none is missing data."""
+        letters = set(squeezed(states)) - {","}
+        if len(letters) == 1:
+            return letters.pop()
+        if self.datatype == "protein":
+            return _AMBIGUOUS_AMINO_ACIDS.get("".join(sorted(letters)).upper(), NO_DATA)
+        if self.datatype in _NUCLEOTIDES:
+            from Bio.Data.IUPACData import ambiguous_dna_values
+
+            bases = {letter.upper().replace("U", "T") for letter in letters}
+            for code, meaning in ambiguous_dna_values.items():
+                if set(meaning) == bases and code != "X":
+                    return code
+        return NO_DATA
+
+    def without_state_sets(self, text: str) -> str:
+        if "{" not in text and "(" not in text:
+            return text
+        return _NAME_OR_STATE_SET.sub(self._replace_state_set, text)
+
+    def _replace_state_set(self, found: re.Match) -> str:
+        return found[0] if found["states"] is None else self.letter_for(found["states"])
+
+    def spelling(self) -> dict[int, str]:
+        """Our letter for each of the file's own symbols."""
+        meanings = {self.settings.get("missing", "?"): NO_DATA, self.settings.get("gap", "-"): "-"}
+        for equation in _EQUATION.finditer(self.settings.get("equate", "")):
+            state = equation["state"] or self.letter_for(equation["states"])
+            meanings[equation["symbol"]] = meanings.get(state, state)
+        if not self.says("respectcase"):
+            meanings = {symbol.swapcase(): ours for symbol, ours in meanings.items()} | meanings
+        return {ord(symbol): ours for symbol, ours in meanings.items() if len(symbol) == 1}
 
 
-def _state_set(states: str, datatype: str) -> str:
-    """`{AG}` and `(AG)` become a nucleotide's ambiguity code; any other set of states is missing data."""
-    from Bio.Data.IUPACData import ambiguous_dna_values
+class _Matrix:
+    """Reads `count` rows of `width` states. Rows that have no labels take `names` in turn."""
 
-    bases = set(states.upper().replace("U", "T")) - {","}
-    codes = (code for code, meaning in ambiguous_dna_values.items() if set(meaning) == bases and code != "X")
-    return next(codes, NO_DATA) if datatype in _NUCLEOTIDES else NO_DATA
+    def __init__(self, form: _Format, names: Sequence[str], count: int, width: int) -> None:
+        self.form = form
+        self.names = names
+        self.count = count
+        self.width = width
+        self.rows = Rows(form.origin)
+        self.begun = 0  # how many rows or pieces have been given a name
+        self.spellings = {str(number): name for number, name in enumerate(names, 1)}
+        self.spellings |= {name.lower(): name for name in names}
+        self.spellings |= {name: name for name in names}
 
+    def split_name(self, text: str) -> tuple[str, str]:
+        """The name of the row that begins here, and its states. A label is a name in any case, or a taxon's number."""
+        self.begun += 1
+        if not self.form.has_labels:
+            return self.names[(self.begun - 1) % len(self.names)], self.form.without_state_sets(text)
+        label = FIRST_WORD.match(text)
+        assert label is not None
+        name = row_name(unquoted(label[1]))
+        if name not in self.spellings:
+            is_new = not self.names and len(self.rows.pieces) < self.count
+            self.spellings[name] = name if is_new else self.spellings.get(name.lower(), name)
+            self.spellings.setdefault(name.lower(), self.spellings[name])
+        return self.spellings[name], self.form.without_state_sets(text[label.end() :])
 
-def _matrix(command: _Command, settings: dict[str, str], path: str) -> Alignment:
-    rows = Rows(Origin(path, command.line))
-    count, width = _count(settings, "ntax", rows.origin), _count(settings, "nchar", rows.origin)
-    for unread in ("transpose", "nolabels", "tokens", "equate"):
-        if settings.get(unread, "no").lower() != "no":
-            raise rows.error(f"a matrix with {unread.upper()} in its FORMAT cannot be read", command.line)
-    is_interleaved = settings.get("interleave", "no").lower() != "no"
-    datatype = settings.get("datatype", "").lower()
-    marks = {settings.get("missing", "?"): NO_DATA, settings.get("gap", "-"): "-"}
-    spelling = {
-        ord(case(mark)): ours for mark, ours in marks.items() for case in (str, str.swapcase) if len(case(mark)) == 1
-    }
-    name, filled = "", width
-    for line, text in command.lines():
-        if not (label := _LABEL.match(text)):
-            rows.end_block()
-            continue
-        begins = is_interleaved or filled >= width
-        if begins:
-            name, text, filled = row_name(_unquoted(label[1])), text[label.end() :], 0
-        piece = _STATE_SET.sub(lambda found: _state_set(found[1], datatype), squeezed(text)).translate(spelling)
-        filled += len(piece)
-        if is_interleaved:
-            rows.add_piece(name, line, piece)
-        elif begins:
-            rows.add_row(name, line, [(line, piece)])
-        elif filled > width and piece != squeezed(label[1]) and filled > len(piece):
-            break  # this line begins the next row, so the last one is short
+    def read_interleaved(self, lines: Lines) -> None:
+        for line, text in lines:
+            if text.strip():
+                name, states = self.split_name(text)
+                self.rows.add_piece(name, line, squeezed(states))
+            else:
+                self.rows.end_block()
+
+    def split_row(self, states: str) -> tuple[str, str]:
+        """The states of a row that begins on this line, and the text of any rows that follow it there."""
+        piece = squeezed(states)
+        if len(piece) <= self.width:
+            return piece, ""
+        filled = 0
+        for run in _RUN.finditer(states):
+            filled += len(run[0])
+            if filled >= self.width:
+                rest = states[run.end() :]
+                if filled == self.width and (not self.form.has_labels or len(rest.split(None, 1)) > 1):
+                    return piece[:filled], rest
+                break
+        return piece, ""
+
+    def read_sequential(self, lines: Lines) -> None:
+        name = ""
+        filled = self.width
+        for line, text in lines:
+            if filled < self.width:
+                piece = squeezed(self.form.without_state_sets(text))
+                if filled and filled + len(piece) > self.width and len(text.split()) > 1:
+                    return  # this line begins the next row, so the last one is short
+                if piece:
+                    self.rows.pieces[name].append((line, piece))
+                    filled += len(piece)
+                continue
+            while text.strip():
+                name, states = self.split_name(text)
+                piece, text = self.split_row(states)
+                self.rows.add_row(name, line, [(line, piece)])
+                filled = len(piece)
+
+    def read(self, lines: Lines) -> Alignment:
+        if self.form.says("interleave"):
+            self.read_interleaved(lines)
         else:
-            rows.pieces[name].append((line, piece))
-    alignment = rows.alignment(width)
-    if len(alignment.rows) != count:
-        raise rows.error(f"NTAX is {count}, but the matrix has {len(alignment.rows)} rows", command.line)
-    if "matchchar" not in settings:
+            self.read_sequential(lines)
+        alignment = self.rows.alignment(self.width)
+        if len(alignment.rows) != self.count:
+            key = "NCHAR" if self.form.says("transpose") else "NTAX"
+            cause = f"{key} is {self.count}, but the matrix has {len(alignment.rows)} rows"
+            raise AlignmentError(cause, self.form.origin)
         return alignment
-    return replace(alignment, rows=spell_out_matches(dict(alignment.rows), settings["matchchar"]))
 
 
-def _tree(command: _Command, spellings: dict[str, str], path: str) -> Tree:
-    start = next((word.end() for word in _WORD.finditer(command.text) if word[0] == "="), 0)
-    first = command.line + command.text.count("\n", 0, start)
-    lines = list(range(first, first + command.text.count("\n") + 1))
-    tree = parse_first_tree(command.text[start:], Origin(path, first), lines)[0]
-    names = list(map(row_name, tree.names))
-    for leaf in tree.leaves:
-        names[leaf] = spellings.get(names[leaf], names[leaf])
-    if len({names[leaf] for leaf in tree.leaves}) < len(tree.leaves):
-        raise TreeError("broken tree: two leaves stand for the same taxon", Origin(path, first))
-    return replace(tree, names=tuple(names))
+def _transposed(matrix: Command, form: _Format, taxa: Sequence[str]) -> Alignment:
+    """The file has a row for each character."""
+    numbers = [] if form.has_labels else [str(number + 1) for number in range(min(form.width, len(matrix.text)))]
+    columns = _Matrix(form, numbers or [""], form.width, form.count).read(matrix.lines()).rows.values()
+    rows = Rows(form.origin)
+    for name, states in zip(taxa, zip(*columns, strict=True), strict=True):
+        rows.add_row(name, form.origin.line, [(form.origin.line, "".join(states))])
+    return rows.alignment()
+
+
+def _read_matrix(matrix: Command, form: _Format, taxa: Sequence[str]) -> Alignment:
+    if (form.says("transpose") or not form.has_labels) and (not taxa or len(taxa) != form.count):
+        raise AlignmentError(f"a matrix that names no taxa needs {form.count} TAXLABELS above it", form.origin)
+    if form.says("transpose"):
+        alignment = _transposed(matrix, form, taxa)
+    else:
+        alignment = _Matrix(form, taxa, form.count, form.width).read(matrix.lines())
+    spelling = form.spelling()
+    rows = {name: row.translate(spelling) for name, row in alignment.rows.items()}
+    if len(form.settings.get("matchchar", "")) == 1:
+        rows = spell_out_matches(rows, form.settings["matchchar"])
+    return replace(alignment, rows=rows)
+
+
+def _only_matrix(commands: Sequence[Command], origin: Origin) -> Command:
+    matrices = [command for command in commands if command.block == "data" and command.verb == "matrix"]
+    if not matrices:
+        raise AlignmentError("the file has no DATA or CHARACTERS block with a MATRIX", origin)
+    if len(matrices) > 1:
+        raise AlignmentError("a second matrix starts here; give each a file of its own", matrices[1].origin)
+    return matrices[0]
+
+
+def _after_elimination(alignment: Alignment, commands: Sequence[Command]) -> Alignment:
+    kept = kept_columns(commands, alignment.width)
+    if kept is None:
+        return alignment
+    row_lines = {}
+    for name, ends in alignment.row_lines.items():
+        row_lines[name] = [(line, int(kept.searchsorted(end))) for line, end in ends]
+    return replace(alignment.with_columns(kept), row_lines=row_lines)
 
 
 def parse_nexus(section: Lines, path: str) -> Alignment:
     origin = Origin(path, section[0][0])
     if not is_nexus(section[0][1]):
         raise AlignmentError("a NEXUS file must begin with #NEXUS", origin)
-    found: dict[tuple[str, str], _Command] = {}
-    settings: dict[str, str] = {}
-    block = ""
-    for command in _commands(section, path):
-        if command.verb == "begin":
-            block = command.text.strip().lower().replace("characters", "data")
-        elif command.verb in ("dimensions", "format") and block in ("data", "taxa"):
-            settings |= command.settings()
-        elif (block, command.verb) == ("data", "matrix") and ("data", "matrix") in found:
-            raise AlignmentError("a second matrix starts here; give each a file of its own", Origin(path, command.line))
-        else:
-            found.setdefault((block, command.verb.replace("utree", "tree")), command)
-    if ("data", "matrix") not in found:
-        raise AlignmentError("the file has no DATA or CHARACTERS block with a MATRIX", origin)
-    alignment = _matrix(found["data", "matrix"], settings, path)
-    if ("trees", "tree") not in found:
-        return alignment
-    # A leaf is a key of the TRANSLATE table, a taxon's name, or a taxon's number.
-    taxa = map(row_name, found["taxa", "taxlabels"].words()) if ("taxa", "taxlabels") in found else alignment.rows
-    spellings = {str(number): name for number, name in enumerate(taxa, 1)} | {name: name for name in alignment.rows}
-    if ("trees", "translate") in found:
-        words = [row_name(word) for word in found["trees", "translate"].words() if word != ","]
-        spellings |= zip(words[::2], words[1::2], strict=False)
-    return alignment.with_tree(_tree(found["trees", "tree"], spellings, path))
+    commands = parse_commands("\n".join([text for _, text in section]), origin)
+    matrix = _only_matrix(commands, origin)
+    form = _Format(commands, matrix.origin)
+    alignment = _after_elimination(_read_matrix(matrix, form, taxon_labels(commands)), commands)
+    try:
+        partitions = nexus_partitions(commands, form.width)
+    except XrateError as error:  # most runs use no partitions, so this does not stop them
+        log.warning(f"{error}; the file's sets of columns are left out")
+        partitions = {}
+    return replace(alignment, tree=nexus_tree(commands, list(alignment.rows)), partitions=partitions)

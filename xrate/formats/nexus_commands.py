@@ -13,6 +13,7 @@ FIRST_WORD = re.compile(rf"\s*({QUOTED}|\S+)")
 
 # An apostrophe within a word, as in 5'UTR, opens no quotation.
 _PIECE = re.compile(rf"(?<!\w){QUOTED}|[^'\[;]+|.", re.DOTALL)
+_TITLE = re.compile(rf"((?:{QUOTED}|\([^()]*\)|[^=(])*+)=")
 _BRACKET = re.compile(r"[\[\]]")
 _BLOCK_END = re.compile(r"\bend(?:block)?\s*;|\Z", re.IGNORECASE)
 _SYNONYMS = {"characters": "data", "endblock": "end", "utree": "tree"}
@@ -49,11 +50,11 @@ class Command(NamedTuple):
         return settings
 
     def sides(self) -> tuple[str, str]:
-        """The text before and after the first `=`. With no `=`, all of it comes after."""
-        for word in WORD.finditer(self.text):
-            if word[0] == "=":
-                return self.text[: word.start()], self.text[word.end() :]
-        return "", self.text
+        """The text before and after the `=` that follows a name and its qualifiers. With none, all comes after."""
+        title = _TITLE.match(self.text)
+        if not title:
+            return "", self.text
+        return title[1], self.text[title.end() :]
 
 
 def unquoted(word: str) -> str:

@@ -1,123 +1,159 @@
-"""PHYLIP alignments. The file does not say how it is laid out, so each layout is held against the header's counts."""
+"""PHYLIP alignments, with what PAML adds: options, position numbers, and a tree or notes below the rows."""
 
+import logging
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from xrate.formats.rows import Lines, Rows, joined, numbered, row_name, spell_out_matches, squeezed
+from xrate.formats.paml_options import expand_patterns, read_genes
+from xrate.formats.phylip_layouts import (
+    Layout,
+    Naming,
+    Reading,
+    Size,
+    best_reading,
+    first_ten,
+    first_word,
+    interleaved,
+    sequential,
+    surplus_line,
+    two_blanks,
+)
+from xrate.formats.rows import Lines, Rows, numbered, spell_out_matches
+from xrate.formats.trees import LOOKS_LIKE_NEWICK, begins_tree, tree_below_rows
 from xrate.model.alignment import NO_DATA, Alignment
-from xrate.model.errors import AlignmentError, Origin
+from xrate.model.errors import AlignmentError, Origin, XrateError
 
-_HEADER = re.compile(r"\s*(\d{1,9})\s+(\d{1,12})(?:\s+([IS]))?\s*$", re.IGNORECASE)
-_NAME_WIDTH = 10
-_ONLY_IN_NAMES = re.compile(r"[0-9_|/]")
+log = logging.getLogger("xrate")
 
-Naming = Callable[[str], tuple[str, str]]
-Reading = list[tuple[str, Lines]]
-Layout = Callable[[Lines, int, int, Naming], Reading]
+_HEADER = re.compile(r"\s*(?P<count>\d{1,9})\s+(?P<width>\d{1,12})(?P<options>(?:\s*[GCISP])*)\s*$", re.IGNORECASE)
+_NOT_A_LETTER = re.compile(r"[\d\s]+")
+_TREE_COUNTS = re.compile(r"[\d\s]+")
 
 
 def is_phylip(line: str) -> bool:
     return bool(_HEADER.match(line))
 
 
-def phylip_sections(lines: Iterable[str]) -> Iterator[Lines]:
+def _sections(lines: Iterable[str]) -> Iterator[Lines]:
     """The lines of each data set. A row of digits can look like a header, so a new size counts only when it is due."""
     section: Lines = []
-    size, owed = None, 0
-    for line, text in numbered(lines):
-        if (header := _HEADER.match(text)) and (owed <= 0 or header.groups() == size):
+    previous: re.Match | None = None
+    owed = 0  # the characters that its rows still lack
+    texts = [(line, text) for line, text in numbered(lines) if text]
+    for place, (line, text) in enumerate(texts):
+        header = _HEADER.match(text)
+        if header and previous:
+            is_due = owed <= 0 or header.groups() == previous.groups()
+            counts_patterns = "P" in previous["options"].upper() and not header["options"]
+            if not is_due or counts_patterns or _counts_trees(texts, place):
+                header = None
+        if header:
             if section:
                 yield section
-            section, size, owed = [(line, text)], header.groups(), int(header[1]) * int(header[2])
-        elif text:
-            section.append((line, text))
+            section = []
+            previous = header
+            owed = int(header["count"]) * int(header["width"])
+        else:
             owed -= len(text)
+        section.append((line, text))
     if section:
         yield section
 
 
-def first_word(text: str) -> tuple[str, str]:
-    name, *rest = text.split()
-    return name, "".join(rest)
+def _counts_trees(lines: Lines, place: int) -> bool:
+    """Whether this line of numbers is the one that PAML and PHYLIP put above trees."""
+    return place + 1 < len(lines) and bool(_TREE_COUNTS.fullmatch(lines[place][1])) and begins_tree(lines[place + 1][1])
 
 
-def first_ten(text: str) -> tuple[str, str]:
-    return row_name(text[:_NAME_WIDTH]), squeezed(text[_NAME_WIDTH:])
+def _without_arrows(lines: Lines) -> Lines:
+    """PAML lets a name begin with `>`, as in FASTA."""
+    if not lines or not lines[0][1].startswith(">"):
+        return lines
+    return [(line, text.removeprefix(">").lstrip()) for line, text in lines if text != ">"]
 
 
-def interleaved(lines: Lines, count: int, width: int, naming: Naming) -> Reading:
-    rows: Reading = []
-    for first, (line, text) in enumerate(lines[:count]):
-        name, start = naming(text)
-        later = lines[first + count :: count]
-        # Some programs repeat the names in every block.
-        named = all(naming(text)[0] == name for _, text in later)
-        pieces = [(line, naming(text)[1] if named else squeezed(text)) for line, text in later]
-        rows.append((name, [(line, start), *pieces]))
-    return rows
+def _alignment(reading: Reading, count: int, width: int, origin: Origin, last_line: int) -> Alignment:
+    rows = Rows(origin)
+    for row in reading.rows:
+        rows.add_row(row.name, row.pieces[0][0], row.pieces)
+    alignment = rows.alignment(width)
+    if len(reading.rows) < count:
+        raise rows.error(f"the header says {count} rows, but there are {len(reading.rows)}; is it cut off?", last_line)
+    spelt = {name: row.replace("?", NO_DATA) for name, row in alignment.rows.items()}
+    if "." not in alignment.reference:  # there a dot cannot mean "as in the first row", so it would be a gap
+        spelt = spell_out_matches(spelt, ".")
+    return replace(alignment, rows=spelt)
 
 
-def sequential(lines: Lines, count: int, width: int, naming: Naming) -> Reading:
-    rows: Reading = []
-    filled = width
-    for line, text in lines:
-        if filled >= width:
-            name, text = naming(text)
-            rows.append((name, []))
-            filled = 0
-        rows[-1][1].append((line, piece := squeezed(text)))
-        filled += len(piece)
-    return rows
+def _complain_of_surplus(count: int, below: Lines, origin: Origin) -> None:
+    """PAML's users park spare rows below the counted ones, and close their files with `//`."""
+    cause = f"the header says {count} rows, but there is more"
+    if not any(text.startswith("//") for _, text in below):
+        raise AlignmentError(f"{cause}; to leave the rest out, put a line // above it", origin)
+    log.warning(origin.locate(f"{cause}, which is left out"))
 
 
-def parse_phylip(
-    section: Lines,
-    path: str,
-    layouts: Sequence[Layout] = (interleaved, sequential),
-    namings: Sequence[Naming] = (first_word, first_ten),
-) -> Alignment:
+def _parse(section: Lines, path: str, layouts: Sequence[Layout], namings: Sequence[Naming]) -> tuple[Alignment, Lines]:
+    """A data set, and the notes below it."""
     origin = Origin(path, section[0][0])
-    if not (header := _HEADER.match(section[0][1])):
+    header = _HEADER.match(section[0][1])
+    if not header:
         raise AlignmentError("a PHYLIP file must begin with the numbers of rows and of columns", origin)
-    count, width = int(header[1]), int(header[2])
+    count = int(header["count"])
+    width = int(header["width"])
+    options = header["options"].upper()
     if not count:
         raise AlignmentError("the alignment has no rows", origin)
-    if header[3] and len(layouts) > 1:
-        layouts = [interleaved if header[3] in "Ii" else sequential]
+    if _counts_trees(section, 0) and section[1][1].count(",") >= min(count - 1, 2) > 0:
+        raise AlignmentError(LOOKS_LIKE_NEWICK, origin)
+    if len(layouts) > 1 and "I" in options:
+        layouts = [interleaved]
+    elif len(layouts) > 1 and "S" in options:
+        layouts = [sequential]
 
-    indents = {line: len(text) - len(text.lstrip()) for line, text in section}
+    partitions, body = read_genes(options, section[1:], width, origin)
+    body = _without_arrows(body)
+    size = Size(count, width, is_confirmed="G" in options and "C" not in options)
+    reading = best_reading(body, size, layouts, namings, origin)
+    alignment = replace(_alignment(reading, count, width, origin, section[-1][0]), partitions=partitions)
+    below = body[reading.line_count :]
+    if "P" in options:
+        alignment, below = expand_patterns(alignment, below)
+    elif line := surplus_line(body, reading, width):
+        _complain_of_surplus(count, below, Origin(path, line))
 
-    def misfit(reading: Reading) -> tuple[int, ...]:
-        """Ten-letter names can pass for blocks of ten residues, so the counts alone do not always decide."""
-        texts = [joined(pieces) for _, pieces in reading]
-        return (
-            count - [len(text) for text in texts[:count]].count(width),
-            abs(len(reading) - count),
-            len({indents[pieces[0][0]] for _, pieces in reading}),
-            sum(len(_ONLY_IN_NAMES.findall(text)) for text in texts),
-        )
-
-    readings = [layout(section[1:], count, width, naming) for naming in namings for layout in layouts]
-    misfits = [misfit(reading) for reading in readings]
-    least = min(misfits)
-    best, *rivals = [reading for reading, fault in zip(readings, misfits, strict=True) if fault == least]
-    if not any(least[:2]) and any(_rows(rival) != _rows(best) for rival in rivals):
-        raise AlignmentError(
-            "this PHYLIP file can be read in two ways; say --format phylip-interleaved or phylip-sequential", origin
-        )
-    rows = Rows(origin)
-    for name, pieces in best[:count]:
-        rows.add_row(name, pieces[0][0], [(line, text.replace("?", NO_DATA)) for line, text in pieces])
-    alignment = rows.alignment(width)
-    if len(best) < count:
-        raise rows.error(f"the header says {count} rows, but there are {len(best)}; is it cut off?", section[-1][0])
-    if len(best) > count:
-        raise rows.error(f"the header says {count} rows, but there is more", best[count][1][0][0])
-    if "." in alignment.reference:
-        return alignment  # here a dot cannot mean "as in the first row", so it is a gap
-    return replace(alignment, rows=spell_out_matches(dict(alignment.rows), "."))
+    tree_lines = below[1:] if _counts_trees(below, 0) else below
+    tree = tree_below_rows(tree_lines, list(alignment.rows), path)
+    if tree is None:
+        return alignment, below
+    return alignment.with_tree(tree), []
 
 
-def _rows(reading: Reading) -> list[tuple[str, str]]:
-    return [(name, joined(pieces)) for name, pieces in reading]
+def _is_note(section: Lines, follows_notes: bool) -> bool:
+    """A later header with too few residues below it: two numbers among notes, or a spare set of gene marks."""
+    header = _HEADER.match(section[0][1])
+    assert header is not None
+    width = int(header["width"])
+    letters = sum(len(_NOT_A_LETTER.sub("", text)) for _, text in section[1:])
+    if follows_notes:
+        return letters < max(1, int(header["count"]) * width // 2)
+    return letters < width and "G" in header["options"].upper()
+
+
+def read_phylip(
+    lines: Iterable[str],
+    path: str,
+    layouts: Sequence[Layout] = (interleaved, sequential),
+    namings: Sequence[Naming] = (two_blanks, first_word, first_ten),
+) -> Iterator[Alignment | XrateError]:
+    notes: Lines = []
+    for number, section in enumerate(_sections(lines)):
+        try:
+            alignment, notes = _parse(section, path, layouts, namings)
+        except XrateError as error:
+            if number == 0 or not _is_note(section, follows_notes=bool(notes)):
+                notes = []
+                yield error
+        else:
+            yield alignment

@@ -35,12 +35,19 @@ def squeezed(text: str) -> str:
 
 
 def joined(pieces: Lines) -> str:
-    return pieces[0][1] if len(pieces) == 1 else "".join([text for _, text in pieces])
+    if len(pieces) == 1:
+        return pieces[0][1]
+    return "".join([text for _, text in pieces])
 
 
-def _ends(pieces: Lines) -> list[tuple[int, int]]:
-    end = 0
-    return [(line, end := end + len(text)) for line, text in pieces]
+def _piece_ends(pieces: Lines) -> list[tuple[int, int]]:
+    """The line of each piece, with the column after it."""
+    ends = []
+    column = 0
+    for line, text in pieces:
+        column += len(text)
+        ends.append((line, column))
+    return ends
 
 
 def row_name(label: str) -> str:
@@ -52,18 +59,31 @@ def check_name(name: str, path: str, line: int) -> None:
     if not name:
         raise AlignmentError("a row has no name", Origin(path, line))
     if name.startswith(("#", "//", "\ufeff")):
-        raise AlignmentError(
-            f"Stockholm cannot hold a row named {name!r}; begin the name otherwise", Origin(path, line)
-        )
+        cause = f"Stockholm cannot hold a row named {name!r}; begin the name otherwise"
+        raise AlignmentError(cause, Origin(path, line))
+
+
+def written_names(alignment: Alignment) -> dict[str, str]:
+    """Rows that are named after a tree's nodes, as ancestors and simulated rows are, may have blanks in their names."""
+    names = {name: row_name(name) for name in alignment.rows}
+    for name, count in Counter(names.values()).items():
+        check_name(name, *alignment.origin)
+        if count > 1:
+            raise AlignmentError(f"{count} rows would be written as {name}; rename one", alignment.origin)
+    return names
 
 
 def spell_out_matches(rows: dict[str, str], mark: str) -> dict[str, str]:
     """PHYLIP and NEXUS have a mark for "the same as the first row"."""
+    marked = [name for name, row in rows.items() if mark in row]
+    if not marked:
+        return rows
     first = code_points(next(iter(rows.values())))
-    return {
-        name: from_code_points(np.where((own := code_points(row)) == ord(mark), first, own)) if mark in row else row
-        for name, row in rows.items()
-    }
+    spelt = dict(rows)
+    for name in marked:
+        letters = code_points(rows[name])
+        spelt[name] = from_code_points(np.where(letters == ord(mark), first, letters))
+    return spelt
 
 
 class Rows:
@@ -74,7 +94,7 @@ class Rows:
         self.pieces: dict[str, Lines] = {}
         self._order: list[str] = []
         self._in_block: set[str] = set()
-        self._repeat: tuple[str, int] | None = None
+        self._first_repeat: tuple[str, int] | None = None
 
     def error(self, cause: str, line: int) -> AlignmentError:
         return AlignmentError(cause, Origin(self.origin.path, line))
@@ -90,8 +110,8 @@ class Rows:
 
     def add_piece(self, name: str, line: int, text: str) -> None:
         """For interleaved formats, where every piece is labelled."""
-        if name in self._in_block:
-            self._repeat = self._repeat or (name, line)
+        if name in self._in_block and not self._first_repeat:
+            self._first_repeat = name, line
         self._in_block.add(name)
         self._order.append(name)
         if name in self.pieces:
@@ -104,9 +124,23 @@ class Rows:
 
     def _check_blocks(self) -> None:
         """Blocks with no blank line between them go round the names in turn; any other repeat is a clash."""
+        if not self._first_repeat:
+            return
         names = list(self.pieces)
-        if self._repeat and (len(names) == 1 or self._order != names * (len(self._order) // len(names))):
-            raise self._clash(*self._repeat)
+        blocks = len(self._order) // len(names)
+        if len(names) == 1 or self._order != names * blocks:
+            raise self._clash(*self._first_repeat)
+
+    def _wrong_width(self, rows: dict[str, str], width: int, is_promised: bool, hint: str) -> AlignmentError:
+        name = next(name for name, row in rows.items() if len(row) != width)
+        example = next((name for name, row in rows.items() if len(row) == width), "")
+        pieces = self.pieces[name]
+        if self._order and example:
+            is_doubled = len(rows[name]) == 2 * width and len(pieces) == 2 * len(self.pieces[example])
+            if is_doubled:
+                return self._clash(name, pieces[1][0])
+        expected = f"the header says {width}" if is_promised else f"row {example} has {width}"
+        return self.error(f"row {name} has {len(rows[name])} columns, but {expected}{hint}", pieces[-1][0])
 
     def alignment(self, width: int | None = None, hint: str = "") -> Alignment:
         """`width` is what a header promised. `hint` ends the message about rows of unequal length."""
@@ -114,14 +148,9 @@ class Rows:
             raise AlignmentError("the alignment has no rows", self.origin)
         self._check_blocks()
         rows = {name: joined(pieces) for name, pieces in self.pieces.items()}
-        usual = Counter(map(len, rows.values())).most_common(1)[0][0] if width is None else width
-        model = next((name for name, row in rows.items() if len(row) == usual), "")
-        for name, row in rows.items():
-            if len(row) != usual:
-                pieces = self.pieces[name]
-                if self._order and model and (len(row), len(pieces)) == (2 * usual, 2 * len(self.pieces[model])):
-                    raise self._clash(name, pieces[1][0])
-                wanted = f"row {model} has {usual}" if width is None else f"the header says {usual}"
-                raise self.error(f"row {name} has {len(row)} columns, but {wanted}{hint}", pieces[-1][0])
-        ends = {name: _ends(pieces) for name, pieces in self.pieces.items()}
-        return Alignment(rows, origin=self.origin, row_lines=ends)
+        widths = Counter(map(len, rows.values()))
+        usual = widths.most_common(1)[0][0] if width is None else width
+        if widths[usual] < len(rows):
+            raise self._wrong_width(rows, usual, width is not None, hint)
+        row_lines = {name: _piece_ends(pieces) for name, pieces in self.pieces.items()}
+        return Alignment(rows, origin=self.origin, row_lines=row_lines)

@@ -11,19 +11,29 @@ from xrate.formats.decimals import number_lines
 
 _LINES_AT_ONCE = 50_000
 _RESERVED = re.compile(r"[\x00-\x1f\x7f%;=&,]")
+_SPLITS_FIELDS = re.compile(r"[\x00-\x20\x7f]")
 _NOT_IN_ID = re.compile(r"[^a-zA-Z0-9.:^*$@!+_?|-]")
+
+
+def _percent_code(found: re.Match) -> str:
+    return "".join(f"%{byte:02X}" for byte in found[0].encode("utf-8", "surrogateescape"))
 
 
 def _escape(text: str, pattern: re.Pattern = _RESERVED) -> str:
     """Percent-encoding, as GFF3 specifies."""
-    return pattern.sub(
-        lambda found: "".join(f"%{byte:02X}" for byte in found[0].encode("utf-8", "surrogateescape")), text
-    )
+    return pattern.sub(_percent_code, text)
 
 
 @lru_cache(64)
 def sequence_id(name: str) -> str:
+    """A name as the first field of GFF3 must have it."""
     return _escape(name, _NOT_IN_ID)
+
+
+@lru_cache(64)
+def track_id(name: str) -> str:
+    """BED, bedGraph and wiggle have no escapes, so a name stays as it is unless it would split the field."""
+    return _escape(name, _SPLITS_FIELDS)
 
 
 @lru_cache(64)
@@ -45,13 +55,15 @@ def gff_line(
 
 def bed_line(sequence: str, start: int, end: int, name: str, score: float, strand: str) -> str:
     """BED's score is a whole number from 0 to 1000."""
-    return (
-        f"{sequence_id(sequence)}\t{start}\t{end}\t{sequence_id(name)}\t{round(min(max(score, 0), 1000))}\t{strand}\n"
-    )
+    whole_score = round(min(max(score, 0), 1000))
+    return f"{track_id(sequence)}\t{start}\t{end}\t{track_id(name)}\t{whole_score}\t{strand}\n"
 
 
 def _track_name(name: str) -> str:
-    return name if name.split() == [name] and '"' not in name else '"' + " ".join(name.replace('"', "'").split()) + '"'
+    if name.split() == [name] and '"' not in name:
+        return name
+    words = name.replace('"', "'").split()
+    return '"' + " ".join(words) + '"'
 
 
 def wiggle_header(track: str) -> str:
@@ -64,15 +76,20 @@ def bedgraph_header(track: str) -> str:
 
 def wiggle_text(sequence: str, positions: np.ndarray, values: np.ndarray, previous: int | None) -> Iterator[str]:
     """`previous` is the position of the value that was written last, if it was on this sequence."""
-    breaks = np.flatnonzero(np.diff(positions, prepend=-2 if previous is None else previous) != 1).tolist()
-    yield number_lines(values[: breaks[0] if breaks else None])
-    for first, last in pairwise([*breaks, len(values)]):
-        yield f"fixedStep chrom={sequence_id(sequence)} start={positions[first] + 1} step=1\n"
+    if previous is None:
+        previous = -2  # next to no position
+    jumps = np.flatnonzero(np.diff(positions, prepend=previous) != 1).tolist()
+    bounds = [*jumps, len(values)]
+    yield number_lines(values[: bounds[0]])
+    for first, last in pairwise(bounds):
+        yield f"fixedStep chrom={track_id(sequence)} start={positions[first] + 1} step=1\n"
         yield number_lines(values[first:last])
 
 
 def bedgraph_text(sequence: str, positions: np.ndarray, values: np.ndarray, previous: int | None) -> Iterator[str]:
-    line = sequence_id(sequence).replace("%", "%%") + "\t%d\t%d\t%.6g\n"
+    line = track_id(sequence).replace("%", "%%") + "\t%d\t%d\t%.6g\n"
     for start in range(0, len(values), _LINES_AT_ONCE):
-        places, part = positions[start : start + _LINES_AT_ONCE], values[start : start + _LINES_AT_ONCE]
-        yield line * len(part) % tuple(np.column_stack([places, places + 1, part]).ravel().tolist())
+        part = slice(start, start + _LINES_AT_ONCE)
+        fields = np.column_stack([positions[part], positions[part] + 1, values[part]])
+        template = line * len(fields)
+        yield template % tuple(fields.ravel().tolist())

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from xrate.formats.branch_marks import mark_text, split_last_mark
-from xrate.formats.newick import parse_newick
+from xrate.formats.newick import parse_first_tree, parse_newick
 from xrate.formats.nexus_commands import Command, first_command, is_nexus, parse_commands
 from xrate.formats.rows import row_name
 from xrate.model.errors import NOWHERE, Origin, TreeError, plural
@@ -15,6 +15,9 @@ from xrate.model.tree import Tree
 
 log = logging.getLogger("xrate")
 
+LOOKS_LIKE_NEWICK = "this looks like Newick; give a tree with --newick"
+
+_TREE_START = re.compile(r"\s*(?:\[&[RUru]\]\s*)?\(")
 _PUNCTUATION = re.compile(r"\W")
 _SWALLOWED_END = re.compile(r"\n\s*end(?:block)?\s*\Z", re.IGNORECASE)
 
@@ -30,6 +33,29 @@ def parse_tree(text: str, origin: Origin = NOWHERE) -> Tree:
     if has_negative_lengths(tree):
         warn_of_negative_lengths(tree, origin)
     return tree
+
+
+def begins_tree(line: str) -> bool:
+    return bool(_TREE_START.match(line))
+
+
+def tree_below_rows(lines: Sequence[tuple[int, str]], row_names: Sequence[str], path: str) -> Tree | None:
+    """The tree with which these numbered lines begin, if any. A remark in brackets has no `;` and names no row."""
+    if not lines or not begins_tree(lines[0][1]):
+        return None
+    numbers = [line for line, _ in lines]
+    text = "\n".join([text for _, text in lines])
+    is_meant = any(text.endswith(";") or ");" in text for _, text in lines)
+    try:
+        tree, _ = parse_first_tree(text, Origin(path, numbers[0]), numbers)
+    except TreeError:
+        if is_meant:
+            raise
+        return None
+    tree = named_like_rows(tree, row_names)
+    if is_meant or not set(row_names).isdisjoint(tree.names):
+        return tree
+    return None
 
 
 def has_negative_lengths(tree: Tree) -> bool:

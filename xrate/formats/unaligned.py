@@ -1,66 +1,90 @@
 """Sequences taken one at a time, each as an alignment of one row."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 
-from xrate.formats.fasta import Entry
+from xrate.formats.fasta import Entry, descriptions
 from xrate.formats.rows import check_name
 from xrate.model.alignment import Alignment
 from xrate.model.errors import AlignmentError, Origin
 from xrate.model.structure import UNPAIRED, all_pairs
 from xrate.model.text import code_points, from_code_points
 
-_OWN, _CONSENSUS = "SS", "SS_cons"
+_OWN_STRUCTURE = "SS"
+_CONSENSUS_STRUCTURE = "SS_cons"
+_TURN_BRACKETS = str.maketrans("<>", "><")
 
 
 def lone_sequence(entry: Entry, path: str, gaps: str, number: int) -> Alignment:
-    name, description, sequence, line = entry.record(path)
-    check_name(name, path, line)
+    record = entry.record(path)
+    check_name(record.name, path, record.line)
+    sequence = record.sequence
     for gap in gaps:
         sequence = sequence.replace(gap, "")
-    gs = ((name, "DE", description),) if description else ()
-    return Alignment({name: sequence}, None, (("ID", name),), gs, gaps=gaps, number=number, origin=Origin(path, line))
+    return Alignment(
+        {record.name: sequence},
+        gf=(("ID", record.name),),
+        gs=descriptions([record]),
+        gaps=gaps,
+        number=number,
+        origin=Origin(path, record.line),
+    )
 
 
-def _paired(structure: str, label: str, origin: Origin) -> tuple[np.ndarray, np.ndarray]:
-    """The marks, and the column that each pairs with, or its own. Older files write a pair as `>` then `<`."""
-    for marks in (structure, structure.translate(str.maketrans("<>", "><"))):
-        if (pairs := all_pairs(marks)) is not None:
-            partners, columns = np.arange(len(marks)), np.array(pairs, int).reshape(-1, 2)
+class _Structure(NamedTuple):
+    """The marks, and the column that each pairs with, or its own."""
+
+    marks: np.ndarray
+    partners: np.ndarray
+
+    def on(self, kept: np.ndarray) -> str:
+        """A base whose partner is not kept is unpaired."""
+        return from_code_points(np.where(kept[self.partners], self.marks, ord(UNPAIRED))[kept])
+
+
+def _structure(text: str, label: str, origin: Origin) -> _Structure:
+    """Older files write a pair as `>` then `<`."""
+    for marks in (text, text.translate(_TURN_BRACKETS)):
+        pairs = all_pairs(marks)
+        if pairs is not None:
+            columns = np.array(pairs, int).reshape(-1, 2)
+            partners = np.arange(len(marks))
             partners[columns] = columns[:, ::-1]
-            return code_points(marks), partners
+            return _Structure(code_points(marks), partners)
     raise AlignmentError(f"the brackets of {label} do not balance", origin)
+
+
+def _kept_columns(lines: Mapping[str, str], kept: np.ndarray) -> dict[str, str]:
+    return {key: from_code_points(code_points(text)[kept]) for key, text in lines.items()}
 
 
 def lone_rows(alignment: Alignment, first_number: int) -> Iterator[Alignment]:
     """Each row without its gaps, with its own markup and the `#=GC` lines. Its own structure becomes `SS_cons`."""
     notes: dict[str, list[tuple[str, str, str]]] = {}
-    for note in alignment.gs:
-        notes.setdefault(note[0], []).append(note)
+    for name, tag, text in alignment.gs:
+        notes.setdefault(name, []).append((name, tag, text))
     consensus = None
     for number, (name, row) in enumerate(alignment.rows.items(), first_number):
-        kept, origin = ~np.isin(code_points(row), code_points(alignment.gaps)), alignment.origin_of(name, 0)
-        rows, gc, own = (
-            {key: from_code_points(code_points(text)[kept]) for key, text in lines.items()}
-            for lines in ({name: row}, alignment.gc, alignment.gr.get(name, {}))
-        )
-        structure = None
-        if _OWN in own:
-            structure = _paired(alignment.gr[name][_OWN], f"#=GR {name} {_OWN}", origin)
-        elif _CONSENSUS in gc:
-            structure = consensus = consensus or _paired(
-                alignment.gc[_CONSENSUS], f"#=GC {_CONSENSUS}", alignment.origin
-            )
-        if structure:
-            marks, partners = structure
-            gc[_CONSENSUS] = from_code_points(np.where(kept[partners], marks, ord(UNPAIRED))[kept])
-            own.pop(_OWN, None)
+        origin = alignment.origin_of(name, 0)
+        kept = ~np.isin(code_points(row), code_points(alignment.gaps))
+        gc = _kept_columns(alignment.gc, kept)
+        gr = _kept_columns(alignment.gr.get(name, {}), kept)
+        if _OWN_STRUCTURE in gr:
+            own = _structure(alignment.gr[name][_OWN_STRUCTURE], f"#=GR {name} {_OWN_STRUCTURE}", origin)
+            gc[_CONSENSUS_STRUCTURE] = own.on(kept)
+            del gr[_OWN_STRUCTURE]
+        elif _CONSENSUS_STRUCTURE in gc:
+            if consensus is None:
+                label = f"#=GC {_CONSENSUS_STRUCTURE}"
+                consensus = _structure(alignment.gc[_CONSENSUS_STRUCTURE], label, alignment.origin)
+            gc[_CONSENSUS_STRUCTURE] = consensus.on(kept)
         yield Alignment(
-            rows,
+            _kept_columns({name: row}, kept),
             gf=(("ID", name),),
             gs=tuple(notes.get(name, ())),
-            gr={name: own} if own else {},
+            gr={name: gr} if gr else {},
             gc=gc,
             gaps=alignment.gaps,
             number=number,

@@ -1,0 +1,141 @@
+"""Writing Stockholm that HMMER and Infernal can load, whatever the input was."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from xrate.formats.newick import format_newick
+from xrate.formats.rows import row_name, written_names
+from xrate.model.alignment import NO_DATA, Alignment
+
+# Before a line of markup that those programs would refuse, this makes a comment of it. xrate reads it back as markup.
+ASIDE = "#aside "
+TREE_PLACE = ("NH", "")  # stands among the `#=GF` lines where the tree was
+MISSING_MARKS = "?!~"  # other programs' ways to write missing data
+
+_HEADER = "# STOCKHOLM 1.0"
+_MARKUP_KINDS = ("#=GF", "#=GS", "#=GC", "#=GR")
+_CHARACTERS_AT_ONCE = 2**20
+_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+_AMINO_ACID = re.compile("[EFILPQefilpq]")
+_WORD = re.compile(r"\S+")
+_CUTOFFS = re.compile(rf"(?:{_NUMBER};?|undefined)(?:\s+{_NUMBER};?)?")
+# The tags whose values those programs check.
+_FILE_VALUES = {"ID": _WORD, "AC": _WORD, "GA": _CUTOFFS, "NC": _CUTOFFS, "TC": _CUTOFFS}
+_ROW_VALUES = {"AC": _WORD, "DE": re.compile(".*"), "WT": re.compile(_NUMBER)}
+
+_Line = tuple[str, str]  # a label and a text
+
+
+def _file_markup(alignment: Alignment) -> list[tuple[str, str]]:
+    """The `#=GF` lines, with the tree where the input had it, or else ahead of the results."""
+    gf = list(alignment.gf)
+    if alignment.tree is None:
+        return gf
+    tree = [("NH", text) for text in alignment.newick or [format_newick(alignment.tree)]]
+    for place, (tag, text) in enumerate(gf):
+        if (tag, text) == TREE_PLACE:
+            return gf[:place] + tree + gf[place + 1 :]
+    for place, (tag, _) in enumerate(gf):
+        if tag.startswith("SC_") or tag in ("WIG", "GFF"):
+            return gf[:place] + tree + gf[place:]
+    return gf + tree
+
+
+def _with_rows_for_marked_nodes(alignment: Alignment) -> Alignment:
+    """Other programs refuse markup for a name that has no row, so a node of the tree gets a row of missing data."""
+    marked = {name for name, _, _ in alignment.gs}.union(alignment.gr)
+    absent = marked.difference(alignment.rows)
+    if not absent or alignment.tree is None:
+        return alignment
+    present = set(map(row_name, alignment.rows))
+    rows = dict(alignment.rows)
+    for name in alignment.tree.display_names:
+        if name in absent and row_name(name) not in present and not name.startswith(("#", "//")):
+            rows[name] = NO_DATA * alignment.width
+    return replace(alignment, rows=rows)
+
+
+def _file_lines(alignment: Alignment) -> list[_Line]:
+    lines = []
+    for tag, text in _file_markup(alignment):
+        label = f"#=GF {tag}"
+        if tag in _FILE_VALUES:
+            if tag == "ID":
+                text = row_name(text)
+            if not _FILE_VALUES[tag].fullmatch(text):
+                label = ASIDE + label
+        lines.append((label, text))
+    return lines
+
+
+def _sequence_lines(alignment: Alignment, row_names: list[str]) -> list[_Line]:
+    """The `#=GS` lines. A row may have each checked tag once, and either every row has a weight or none."""
+    present = set(row_names)
+    checked: set[tuple[str, str]] = set()
+    lines = []
+    for name, tag, text in alignment.gs:
+        name = row_name(name)
+        is_loadable = name in present
+        if is_loadable and tag in _ROW_VALUES:
+            is_loadable = (name, tag) not in checked and bool(_ROW_VALUES[tag].fullmatch(text))
+            if is_loadable:
+                checked.add((name, tag))
+        label = f"#=GS {name} {tag}"
+        lines.append((label if is_loadable else ASIDE + label, text))
+    if any(tag == "WT" for _, tag in checked):
+        lines += [(f"#=GS {name} WT", "1") for name in row_names if (name, "WT") not in checked]
+    return lines
+
+
+def _column_line(label: str, marks: str, has_row: bool = True) -> _Line:
+    """Those programs count a line's columns in bytes."""
+    return label if has_row and marks.isascii() else ASIDE + label, marks
+
+
+def _respellings(alignment: Alignment, tokens: str) -> dict[str, str]:
+    """What to write for each mark of missing data that the rows have and those programs refuse."""
+    spellings = {}
+    for mark in MISSING_MARKS:
+        if mark not in alignment.gaps + tokens and any(mark in row for row in alignment.rows.values()):
+            spellings[mark] = NO_DATA
+    if "?" in spellings:  # the presets take it as they take N or X
+        is_protein = any(_AMINO_ACID.search(row) for row in alignment.rows.values())
+        spellings["?"] = "X" if is_protein else "N"
+    return spellings
+
+
+def _loadable_row(row: str, spellings: dict[str, str]) -> str:
+    """The `~` at the ends of a fragment stay, since they are HMMER's own."""
+    if not spellings:
+        return row
+    start = len(row) - len(row.lstrip("~"))
+    middle = row.strip("~")
+    return row[:start] + middle.translate(str.maketrans(spellings)) + row[start + len(middle) :]
+
+
+def _lines(alignment: Alignment, tokens: str) -> list[_Line]:
+    alignment = _with_rows_for_marked_nodes(alignment)
+    names = written_names(alignment)
+    spellings = _respellings(alignment, tokens)
+    lines = _file_lines(alignment) + _sequence_lines(alignment, list(names.values()))
+    for name in dict.fromkeys([*alignment.rows, *alignment.gr]):
+        if name in names:
+            lines.append((names[name], _loadable_row(alignment.rows[name], spellings)))
+        for tag, marks in alignment.gr.get(name, {}).items():
+            lines.append(_column_line(f"#=GR {row_name(name)} {tag}", marks, has_row=name in names))
+    lines += [_column_line(f"#=GC {tag}", marks) for tag, marks in sorted(alignment.gc.items())]
+    return lines
+
+
+def stockholm_text(alignment: Alignment, tokens: str = "") -> Iterator[str]:
+    """One block, never wrapped, with labels padded to a common width. `tokens` are never taken for missing data."""
+    lines = _lines(alignment, tokens)
+    width = max((len(label) for label, _ in lines), default=0)
+    comments = [ASIDE + text if text.startswith(_MARKUP_KINDS) else text for text in alignment.comments]
+    yield "\n".join([_HEADER, *comments, ""])
+    batch = max(1, _CHARACTERS_AT_ONCE // (alignment.width + 100))
+    for first in range(0, len(lines), batch):
+        part = lines[first : first + batch]
+        yield "".join([f"{label:{width}} {text}\n" if text else f"{label}\n" for label, text in part])
+    yield "//\n"
