@@ -110,6 +110,16 @@ def test_expansions_are_kept_by_what_the_macros_saw():
     assert other.parameters.values == {"columns": 6, "leaves": 5}
 
 
+def test_a_few_expansions_serve_many_single_sequences():
+    file = GrammarFile.open("iid")
+    records = [Alignment({"gene": "g" * strong + "a" * (300 - strong)}) for strong in range(120, 181)]
+    found = {file.grammars(MacroContext([record], {"classes": "3"}))[0] for record in records}
+    middle_tastes = sorted(each.parameters.values["base_g_2"] for each in found)
+    assert middle_tastes == pytest.approx([0.2, 0.225, 0.25, 0.275, 0.3], abs=1e-3)
+    file.grammars(MacroContext(records))
+    assert not file.saw_data
+
+
 @pytest.mark.parametrize(
     ("declarations", "count"),
     [

@@ -6,8 +6,9 @@
 (&option COPIES 1 (integer (min 1) (max 100)) (about "the number of chained copies of the states"))
 
 ;; Classes start with tastes for G and C below, at and above the data's, or training could not part them.
-(&macro gc-odds ()
- (&div (&sum 0.001 (&frequency c) (&frequency g)) (&sum 0.001 (&frequency a) (&frequency t))))
+;; The data's is rounded, so that a few expansions serve any number of sequences.
+(&macro gc-content () (&rounded-frequency 0.05 c g))
+(&macro gc-odds () (&div (&sum 0.001 (&gc-content)) (&sub 1.001 (&gc-content))))
 
 (&macro emit-after (CONTEXT NAME TERMINALS)
  (transform (from ((&foreach EACH CONTEXT EACH) NAME))

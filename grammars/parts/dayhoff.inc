@@ -33,4 +33,4 @@
   (rs 1.531194) (rt 0.2585133) (rv 0.2386277) (rw 1.998507) (ry 0.07954256) (st 5.468551) (sv 0.2982846)
   (sw 0.7457115) (sy 0.3380559) (tv 1.561023) (tw 0) (ty 0.4175984) (vw 0) (vy 0.278399)
   (wy 0.606512)))
-(&macro exchange (X Y) (&lookup (&if (&lt (&ord X) (&ord Y)) (&cat X Y) (&cat Y X)) EXCHANGES))
+(&include "parts/exchange.inc")

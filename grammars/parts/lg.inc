@@ -33,4 +33,4 @@
   (rs 0.8581503) (rt 0.5789865) (rv 0.1708869) (rw 0.5936065) (ry 0.3144397) (st 6.472274) (sv 0.09836892)
   (sw 0.2488618) (sy 0.4005467) (tv 2.188156) (tw 0.1408249) (ty 0.2458408) (vw 0.1895098) (vy 0.2493128)
   (wy 3.151812)))
-(&macro exchange (X Y) (&lookup (&if (&lt (&ord X) (&ord Y)) (&cat X Y) (&cat Y X)) EXCHANGES))
+(&include "parts/exchange.inc")

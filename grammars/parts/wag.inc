@@ -33,4 +33,4 @@
   (rs 1.284805) (rt 0.5818646) (rv 0.2643192) (rw 1.221551) (ry 0.4004245) (st 4.594796) (sv 0.244263)
   (sw 0.5496749) (sy 0.8259607) (tv 1.456968) (tw 0.1163534) (ty 0.3055641) (vw 0.3834601) (vy 0.3303138)
   (wy 2.608453)))
-(&macro exchange (X Y) (&lookup (&if (&lt (&ord X) (&ord Y)) (&cat X Y) (&cat Y X)) EXCHANGES))
+(&include "parts/exchange.inc")

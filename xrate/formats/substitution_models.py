@@ -1,20 +1,23 @@
-"""Other programs' files of one rate matrix: PAML's `.dat` and PHAST's `.mod`."""
+"""Other programs' files of one rate matrix: PAML's `.dat`, PHAST's `.mod` and, to write, IQ-TREE's `.nex`."""
 
 import math
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import product
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from xrate.formats.newick import parse_newick
+from xrate.formats.newick import format_newick, parse_newick
 from xrate.model.errors import GrammarError, Origin
 from xrate.model.tree import Tree
 
 BASES = tuple("acgt")
 AMINO_ACIDS = tuple("arndcqeghilkmfpstwyv")  # in PAML's order
 CODONS = tuple(map("".join, product("tcag", repeat=3)))  # likewise
+
+IQTREE_MODEL = "XRATE"  # the name of the model in a file for IQ-TREE
 
 _MATRIX_SIZES = (64, 63, 62, 61, 60, len(AMINO_ACIDS))  # the sense codons of any genetic code, or the amino acids
 _SUM_TOLERANCE = 0.01  # files carry rounded numbers
@@ -228,3 +231,96 @@ def _read_phast(text: str, path: str) -> SubstitutionModel:
         rate_classes = _phast_rate_classes(fields, classes)
         return SubstitutionModel("dna", bases, frequencies, rates, rate_classes=rate_classes, tree=tree)
     return SubstitutionModel("dna", bases, frequencies, rates, classes, _phast_alpha(fields), tree=tree)
+
+
+# Writing. Each format has one substitution per site in a unit of time, so a model is scaled to that first.
+
+
+def _numbers_text(numbers: Iterable[float], separator: str = " ") -> str:
+    return separator.join(f"{number:.12g}" for number in numbers)
+
+
+def _triangle_and_frequencies(model: SubstitutionModel) -> list[str]:
+    exchange_rates = model.exchange_rates / model.mean_rate
+    rows = [_numbers_text(exchange_rates[row, :row]) for row in range(1, len(exchange_rates))]
+    return [*rows, "", _numbers_text(model.frequencies)]
+
+
+def _notes(model: SubstitutionModel, name: str) -> list[str]:
+    notes = [f"The matrix of the xrate grammar {name}, scaled to one substitution per site per unit time."]
+    if abs(model.mean_rate - 1) > 1e-6:
+        notes.append(f"To use the grammar's trees with it, multiply their lengths by {model.mean_rate:.12g}.")
+    return notes
+
+
+def format_paml(model: SubstitutionModel, name: str) -> str:
+    """For a reversible model of amino acids or codons, whose states are in PAML's order."""
+    lines = [*_triangle_and_frequencies(model), "", " ".join(model.states).upper(), "", *_notes(model, name)]
+    if model.gamma_classes > 1:
+        lines.append(f"Sites have {model.gamma_classes} gamma-distributed rates, with alpha = {model.alpha:.12g}.")
+    for share, speed in model.rate_classes:
+        lines.append(f"A share of {share:.12g} of the sites have {speed:.12g} times this speed.")
+    return "\n".join([*lines, ""])
+
+
+def _iqtree_rates(model: SubstitutionModel) -> str:
+    if model.gamma_classes > 1:
+        return f"+G{model.gamma_classes}{{{model.alpha:.12g}}}"
+    if model.rate_classes:
+        return f"+R{len(model.rate_classes)}{{{_numbers_text(np.ravel(model.rate_classes), ',')}}}"
+    return ""
+
+
+def _iqtree_definitions(model: SubstitutionModel) -> list[str]:
+    rates = _iqtree_rates(model)
+    if model.kind == "dna":
+        *exchange_rates, between_g_and_t = model.exchange_rates[np.triu_indices(len(BASES), 1)]
+        relative_rates = _numbers_text(np.array(exchange_rates) / between_g_and_t, ",")
+        frequencies = _numbers_text(model.frequencies, ",")
+        return [f"model {IQTREE_MODEL} = GTR{{{relative_rates}}}+F{{{frequencies}}}{rates};"]
+    if not rates:
+        return [f"model {IQTREE_MODEL} =", *_triangle_and_frequencies(model), ";"]
+    matrix = f"{IQTREE_MODEL}_MATRIX"
+    return [f"model {matrix} =", *_triangle_and_frequencies(model), ";", f"model {IQTREE_MODEL} = {matrix}{rates};"]
+
+
+def format_iqtree(model: SubstitutionModel, name: str) -> str:
+    """A NEXUS file for IQ-TREE's `-mdef`, for a reversible model of bases or amino acids."""
+    name = name.replace("[", "(").replace("]", ")")  # a bracket would end the comment
+    notes = [*_notes(model, name), f"Use it as: iqtree2 -s ALIGNMENT -mdef FILE -m {IQTREE_MODEL}"]
+    comments = [f"[ {note} ]" for note in notes]
+    return "\n".join(["#NEXUS", *comments, "begin models;", *_iqtree_definitions(model), "end;", ""])
+
+
+def _binary_tree(tree: Tree) -> Tree:
+    """With only the names of leaves. Extra children of a node hang below it from branches of length zero."""
+    parents = list(tree.parents)
+    for node, children in enumerate(tree.children):
+        holder = node
+        for number, child in enumerate(children[1:-1], 1):
+            parents.append(holder)
+            holder = len(parents) - 1
+            parents[child] = holder
+            parents[children[number + 1]] = holder
+    added = len(parents) - len(tree)
+    names = ["" if children else name for name, children in zip(tree.names, tree.children, strict=True)]
+    return Tree.from_links(parents, names + [""] * added, [*tree.lengths, *np.zeros(added)])
+
+
+def format_phast(model: SubstitutionModel, tree: Tree) -> str:
+    """For a model of bases. The tree is scaled with it."""
+    lines = ["ALPHABET: A C G T", "ORDER: 0", f"SUBST_MOD: {'REV' if model.is_reversible else 'UNREST'}"]
+    if model.gamma_classes > 1:
+        lines.append(f"NRATECATS: {model.gamma_classes}")
+        lines.append(f"ALPHA: {model.alpha:.12g}")
+    elif model.rate_classes:
+        lines.append(f"NRATECATS: {len(model.rate_classes)}")
+        lines.append(f"RATE_CONSTS: {_numbers_text(each.speed for each in model.rate_classes)}")
+        lines.append(f"RATE_WEIGHTS: {_numbers_text(each.share for each in model.rate_classes)}")
+    lines.append(f"BACKGROUND: {_numbers_text(model.frequencies)}")
+    generator = (model.rates - np.diag(model.rates.sum(axis=1))) / model.mean_rate
+    lines.append("RATE_MAT:")
+    lines += ["  " + _numbers_text(row) for row in generator]
+    scaled = tree.with_lengths(tree.lengths * model.mean_rate)
+    lines.append(f"TREE: {format_newick(_binary_tree(scaled))}")
+    return "\n".join([*lines, ""])

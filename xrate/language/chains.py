@@ -6,14 +6,13 @@ from typing import Any, NamedTuple, get_args
 import numpy as np
 
 from xrate.language.clauses import Clauses, Warn, atoms_of
-from xrate.language.expressions import ExpressionReader
+from xrate.language.expressions import ExpressionReader, evaluate
 from xrate.language.sexpr import Form, excerpt
 from xrate.model.alphabet import Alphabet
 from xrate.model.chain import Chain, HybridChain, Policy, StateSpace
 from xrate.model.errors import GrammarError, plural, suggestion
 from xrate.model.expression import SUM, Expression
 from xrate.model.grammar import Grammar
-from xrate.model.tape import Tape
 
 MAX_STATES = 4096
 _BALANCE_TOLERANCE = 0.02  # files written by hand carry few digits
@@ -144,9 +143,7 @@ def _has_detailed_balance(initial: Mapping[int, Any], rates: Mapping[tuple[int, 
 
 def chain_numbers(grammar: Grammar, chain: Chain) -> tuple[np.ndarray, np.ndarray]:
     """The initial probabilities, and the [from, to] rates that the chain lists, at the grammar's parameters."""
-    parameters = grammar.parameters.values
-    tape = Tape([*chain.initial.values(), *chain.rates.values()], list(parameters))
-    values = tape.run(np.array(list(parameters.values()))).values
+    values = evaluate([*chain.initial.values(), *chain.rates.values()], grammar.parameters.values)
     initial = np.zeros(chain.space.size)
     initial[list(chain.initial)] = values[: len(chain.initial)]
     rates = np.zeros((chain.space.size, chain.space.size))

@@ -38,12 +38,12 @@ def _combined(text: str, terms: Iterable[tuple[float, Item]]) -> CountedAtom:
     return atom
 
 
-def frequency_atom(frequencies: Sequence[float], source: Source) -> CountedAtom:
-    """The frequency of `source` among those of all tokens. It rises with its own count, and falls with the others."""
-    frequency = frequencies[source.token]
+def frequency_atom(frequency: float, sources: Sequence[Source], tokens: int) -> CountedAtom:
+    """The summed frequency of `sources` among all the `tokens`. It rises with their counts, and falls with others."""
     atom = CountedAtom(number_text(frequency))
-    atom.slopes = {source._replace(token=token): -frequency for token in range(len(frequencies))}
-    atom.slopes[source] += 1
+    atom.slopes = {sources[0]._replace(token=token): -frequency for token in range(tokens)}
+    for source in sources:
+        atom.slopes[source] += 1
     return atom
 
 

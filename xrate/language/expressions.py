@@ -1,27 +1,44 @@
 """Infix expressions to and from text."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
+
+import numpy as np
 
 from xrate.language.clauses import number_of
 from xrate.language.sexpr import Form, Item, as_number, excerpt, format_atom
 from xrate.model.errors import GrammarError, Origin, some_of, suggestion
 from xrate.model.expression import CONST, FUNCTIONS, POWER, PRODUCT, QUOTIENT, SUM, Expression
+from xrate.model.tape import Tape
+
+_INFIX_OPERATORS = (SUM, PRODUCT, QUOTIENT)
+_CONST_MARKS = (CONST, "#")
+_MOST_NAMES_SHOWN = 12
+
+
+def _joined(operator: str, operands: Sequence[Expression]) -> Expression:
+    return operands[0] if len(operands) == 1 else (operator, *operands)
 
 
 class ExpressionReader:
+    """Reads the expressions of one grammar, and remembers the names in them that are not among its `parameters`."""
+
     def __init__(self, parameters: Collection[str]) -> None:
         self.parameters = parameters
         self.undefined: dict[str, Origin] = {}
 
     def check_defined(self) -> None:
-        """Report all the undefined names at once."""
+        """Report all the undefined names at once, beginning with one that looks like a name."""
         if not self.undefined:
             return
-        (name, origin), *others = sorted(self.undefined.items(), key=lambda pair: not pair[0][:1].isalpha())
-        spaced = any(mark in name[1:-1] for mark in "*/+")
-        hint = "; operators need spaces round them" if spaced else suggestion(name, self.parameters)
-        also = f" (also {some_of((other for other, _ in others), 12)})" if others else ""
-        raise GrammarError(f"undefined parameter {name!r}{also}{hint}", origin)
+        name, *others = sorted(self.undefined, key=lambda each: not each[:1].isalpha())
+        cause = f"undefined parameter {name!r}"
+        if others:
+            cause += f" (also {some_of(others, _MOST_NAMES_SHOWN)})"
+        if any(operator in name[1:-1] for operator in _INFIX_OPERATORS):
+            cause += "; operators need spaces round them"
+        else:
+            cause += suggestion(name, self.parameters)
+        raise GrammarError(cause, self.undefined[name])
 
     def clause(self, clause: Form) -> Expression:
         """The expression that is the rest of a `prob`, `rate` or `weight` clause."""
@@ -31,33 +48,51 @@ class ExpressionReader:
         if len(items) == 1:
             return self._operand(items[0], origin)
         if len(items) == 3 and items[1] == POWER:
-            if (exponent := as_number(items[2])) is None:
-                raise GrammarError(f"an exponent must be a number, not {excerpt(items[2])}", origin)
-            return (POWER, self._operand(items[0], origin), exponent)
-        if items and isinstance(name := items[0], str) and name in FUNCTIONS and name not in self.parameters:
-            if len(items) != FUNCTIONS[name] + 1:
-                raise GrammarError(f"{name} takes {FUNCTIONS[name]} operands, not {len(items) - 1}", origin)
-            return (name, *(self._operand(item, origin) for item in items[1:]))
-        terms: list[list[Expression]] = [[]]
-        pending, constant = "", False
+            return self._power(items[0], items[2], origin)
+        head = items[0] if items else ""
+        if isinstance(head, str) and head in FUNCTIONS and head not in self.parameters:
+            return self._call(head, items[1:], origin)
+        return self._sum_of_products(items, origin)
+
+    def _power(self, base: Item, exponent: Item, origin: Origin) -> Expression:
+        number = as_number(exponent)
+        if number is None:
+            raise GrammarError(f"an exponent must be a number, not {excerpt(exponent)}", origin)
+        return (POWER, self._operand(base, origin), number)
+
+    def _call(self, function: str, operands: Sequence[Item], origin: Origin) -> Expression:
+        if len(operands) != FUNCTIONS[function]:
+            raise GrammarError(f"{function} takes {FUNCTIONS[function]} operands, not {len(operands)}", origin)
+        return (function, *[self._operand(operand, origin) for operand in operands])
+
+    def _sum_of_products(self, items: Sequence[Item], origin: Origin) -> Expression:
+        """Operands with no operator between them multiply."""
+        terms: list[list[Expression]] = [[]]  # the factors of each
+        operator = ""  # the one that waits for its right operand
+        is_const = False
         for item in items:
-            if item in (SUM, PRODUCT, QUOTIENT):
-                if pending or constant or not terms[-1]:
+            if item in _INFIX_OPERATORS:
+                if operator or is_const or not terms[-1]:
                     raise GrammarError(f"{item!r} needs an operand on each side", origin)
-                pending = str(item)
-            elif item in (CONST, "#") and item not in self.parameters:
-                constant = True
+                operator = str(item)
+                continue
+            if item in _CONST_MARKS and item not in self.parameters:
+                is_const = True
+                continue
+            operand = self._operand(item, origin)
+            if is_const:
+                operand = (CONST, operand)
+            if operator == SUM:
+                terms.append([operand])
+            elif operator == QUOTIENT:
+                terms[-1].append((QUOTIENT, 1.0, operand))
             else:
-                operand = (CONST, self._operand(item, origin)) if constant else self._operand(item, origin)
-                if pending == SUM:
-                    terms.append([operand])
-                else:
-                    terms[-1].append((QUOTIENT, 1.0, operand) if pending == QUOTIENT else operand)
-                pending, constant = "", False
-        if pending or constant or not terms[0]:
+                terms[-1].append(operand)
+            operator = ""
+            is_const = False
+        if operator or is_const or not terms[0]:
             raise GrammarError("an expression lacks its last operand", origin)
-        products = [factors[0] if len(factors) == 1 else (PRODUCT, *factors) for factors in terms]
-        return products[0] if len(products) == 1 else (SUM, *products)
+        return _joined(SUM, [_joined(PRODUCT, factors) for factors in terms])
 
     def _operand(self, item: Item, origin: Origin) -> Expression:
         if isinstance(item, Form):
@@ -74,6 +109,10 @@ class ExpressionReader:
         return 1.0
 
 
+def evaluate(expressions: Sequence[Expression], parameters: Mapping[str, float]) -> np.ndarray:
+    return Tape(expressions, list(parameters)).run(np.array(list(parameters.values()))).values
+
+
 def format_number(value: float) -> str:
     return f"{value:.12g}"
 
@@ -82,14 +121,17 @@ def format_expression(expression: Expression) -> str:
     """Text for the rest of a clause."""
     if not isinstance(expression, tuple) or expression[0] not in (SUM, PRODUCT):
         return _format_operand(expression)
-    operator, first, *rest = expression
+    operator, *operands = expression
     if operator == SUM:
-        return " + ".join(map(format_expression, expression[1:]))
-    parts = [_format_operand(first)]
-    for factor in rest:
-        divides = isinstance(factor, tuple) and factor[:2] == (QUOTIENT, 1.0)
-        parts += ["/", _format_operand(factor[2])] if divides else ["*", _format_operand(factor)]
-    return " ".join(parts)
+        return " + ".join(map(format_expression, operands))
+    words = [_format_operand(operands[0])]
+    for factor in operands[1:]:
+        is_reciprocal = isinstance(factor, tuple) and factor[:2] == (QUOTIENT, 1.0)
+        if is_reciprocal:
+            words += ["/", _format_operand(factor[2])]
+        else:
+            words += ["*", _format_operand(factor)]
+    return " ".join(words)
 
 
 def _format_operand(expression: Expression) -> str:
@@ -100,5 +142,8 @@ def _format_operand(expression: Expression) -> str:
     operator, *operands = expression
     if operator in (SUM, PRODUCT):
         return f"({format_expression(expression)})"
-    parts = list(map(_format_operand, operands))
-    return f"({f' {operator} '.join(parts)})" if operator in (QUOTIENT, POWER) else f"({operator} {' '.join(parts)})"
+    texts = [_format_operand(operand) for operand in operands]
+    if operator in (QUOTIENT, POWER):
+        left, right = texts
+        return f"({left} {operator} {right})"
+    return f"({operator} {' '.join(texts)})"

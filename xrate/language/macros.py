@@ -30,6 +30,7 @@ log = logging.getLogger("xrate")
 
 MAX_FORMS = 5_000_000
 MAX_PERIOD = 100_000
+_FINEST_STEP = 1e-12
 # Long lists and long atoms count as several forms, or a few of them could fill the memory.
 _ITEMS_PER_FORM = 8
 _CHARACTERS_PER_FORM = 100
@@ -99,6 +100,7 @@ class Expander:
             "&foreach-label": self._foreach,
             "&translate": self._translate,
             "&frequency": self._frequency,
+            "&rounded-frequency": self._rounded_frequency,
             "&scheme": self._run_scheme,
             "&scheme-discard": self._run_scheme,
         }
@@ -347,7 +349,20 @@ class Expander:
         wanted = Counts(spellings_of(alphabet), source.period)
         frequencies = self._ask_of_data(Survey.token_frequencies, form, wanted)
         self.used_frequencies = True
-        out.append(frequency_atom(frequencies[source.position], source))
+        out.append(frequency_atom(frequencies[source.position][source.token], [source], len(alphabet.tokens)))
+
+    def _rounded_frequency(self, form: Form, out: list, parent: str) -> None:
+        alphabet = self._alphabet(form)
+        arguments = self._expanded(form[1:], form)
+        numbers = [alphabet.token_number(format_item(letter)) for letter in arguments[1:]]
+        step = as_number(arguments[0]) if arguments else None
+        if step is None or not _FINEST_STEP <= step <= 1 or not numbers or None in numbers:
+            raise GrammarError("expected (&rounded-frequency STEP TOKEN...), with a step of at most 1", form.origin)
+        tokens = frozenset(number for number in numbers if number is not None)
+        wanted = Counts(spellings_of(alphabet), period=1)
+        frequency = self._ask_of_data(Survey.rounded_frequency, form, wanted, tokens, step)
+        self.used_frequencies = True
+        out.append(frequency_atom(frequency, [Source(1, 0, token) for token in tokens], len(alphabet.tokens)))
 
     def _count_nodes(self, kind: str, form: Form) -> int:
         return self._ask_of_data(Survey.node_count, form, kind)

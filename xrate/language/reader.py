@@ -24,7 +24,7 @@ from xrate.runtime.collector import collector_paused
 
 log = logging.getLogger("xrate")
 
-_EXPANSIONS_KEPT = 16
+_EXPANSIONS_KEPT = 32
 # Threads that want the same expansion wait for the first to make it.
 _expanding = threading.RLock()
 

@@ -98,6 +98,11 @@ class Survey:
         (counts,) = self.counts([wanted])
         return [as_shares(row).tolist() for row in counts]
 
+    def rounded_frequency(self, wanted: Counts, tokens: frozenset[int], step: float) -> float:
+        """The summed frequency of `tokens`, as the nearest multiple of `step`."""
+        (frequencies,) = self.token_frequencies(wanted)
+        return min(round(sum(frequencies[token] for token in tokens) / step) * step, 1.0)
+
 
 def _as_counted(wanted: Counts) -> Counts:
     """Single tokens are counted by codon position, so that one pass serves a grammar that wants both."""
