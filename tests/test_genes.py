@@ -194,6 +194,15 @@ def test_another_genetic_code_reads_through_its_sense_codons(xrate):
     assert len(set(places_in(xgene(xrate, "in.fa"))) & set(genes)) < 40
 
 
+@pytest.mark.parametrize("grammar", ["mm", "i3pmc"])
+def test_a_trained_grammar_brings_its_genetic_code(xrate, grammar):
+    sequence, _ = genome(2, table=4)
+    trained = xgene(xrate, fasta(one=sequence), "-g", grammar, "--genetic-code", "mycoplasma", "-t", "fit.eg")
+    again = ["in.fa", "-g", "fit.eg", "-mr", 0]
+    assert xgene(xrate, *again) == xgene(xrate, *again, "--genetic-code", 4) == trained
+    assert "genetic code 4, not 11" in xrate.error(*again, "--genetic-code", 11, program="xgene")
+
+
 def test_a_grammar_that_records_no_code_is_refused_for_another(found):
     unrecorded = found.grammar.holding(replace(found.grammar.definition, genetic_code=""))
     sequence, _ = genome(2, table=4)

@@ -4,6 +4,7 @@ import logging
 import os
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 from xrate.analysis.genes.assembly import Assembly, Sequences, read_contigs
@@ -65,7 +66,7 @@ def find_genes(
     log.info(f"Found {len(chosen.candidates):,} genes")
 
     lengths = tuple(ContigLength(contig.name, len(contig.sequence)) for contig in contigs)
-    return Genes(tuple(_as_genes(chosen, code)), lengths, coding.holding(trained), code)
+    return Genes(tuple(_as_genes(chosen, code)), lengths, coding.holding(replace(trained, genetic_code=code)), code)
 
 
 def _as_genes(chosen: Scored, genetic_code: str) -> Iterator[Gene]:

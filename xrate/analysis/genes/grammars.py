@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from xrate.api.arguments import PathLike, require_counts
 from xrate.api.grammars import PhyloGrammar, check_options, grammar_of
-from xrate.language.context import codon_table
+from xrate.language.context import code_number, codon_table
 from xrate.language.presets import preset_path
 from xrate.language.reader import GrammarFile
 from xrate.model.alignment import Alignment
@@ -67,11 +67,11 @@ def load_chosen(
 
 
 def settle_genetic_code(grammar: Grammar, asked: str | None) -> str:
-    """The code that the grammar records, which the user may repeat but not contradict."""
+    """The number of the code to use. The user may repeat a code that the grammar records, but not contradict it."""
     recorded = grammar.genetic_code
     if recorded and asked and codon_table(recorded) != codon_table(asked):
         raise GrammarError(f"{grammar.name} was made for genetic code {recorded}, not {asked}", grammar.origin)
-    return asked or recorded or BACTERIAL_CODE
+    return code_number(asked or recorded or BACTERIAL_CODE)
 
 
 def require_dna(grammar: Grammar) -> None:

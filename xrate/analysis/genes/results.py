@@ -35,7 +35,7 @@ class Genes(Sequence[Gene]):
     genes: tuple[Gene, ...]
     contigs: tuple[ContigLength, ...]
     grammar: PhyloGrammar
-    genetic_code: str
+    genetic_code: str  # an NCBI table's number
 
     def __len__(self) -> int:
         return len(self.genes)
