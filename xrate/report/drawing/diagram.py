@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.bezier import BezierSegment
 from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 from matplotlib.patches import Arc, FancyArrowPatch, FancyBboxPatch
@@ -85,11 +84,7 @@ def _draw_arrow(axes: Axes, curve: np.ndarray, weight: float, source: Box) -> No
         colour = GREY
     else:
         colour = INK
-    # An arrow's head follows the last straight piece of its path, so the curve is drawn as many of them.
-    steps = np.linspace(0, 1, 21)[1:]
-    pieces = [BezierSegment(curve[first : first + 4])(steps) for first in range(0, len(curve) - 1, 3)]
-    path = Path(np.concatenate([curve[:1], *pieces]))
-    arrow = FancyArrowPatch(path=path, arrowstyle="-|>", mutation_scale=8, label="rule")
+    arrow = FancyArrowPatch(path=Path(curve), arrowstyle="-|>", mutation_scale=8, label="rule")
     arrow.set(color=colour, linewidth=0.5 + 1.1 * min(weight, 1.0))
     axes.add_patch(arrow)
 

@@ -4,11 +4,12 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from matplotlib.bezier import BezierSegment
 
 from xrate.model.errors import XrateError
 from xrate.report.drawing.sheet import POINTS_PER_INCH
 
-_WIDEST = 13.0
+_WIDEST = 13.0  # a page
 
 
 class Size(NamedTuple):
@@ -26,8 +27,8 @@ class Layout(NamedTuple):
 
     size: Size
     centres: np.ndarray  # [box, axis]
-    curves: dict[Edge, np.ndarray]  # a first point, and then three more for each cubic Bézier segment
-    label_centres: dict[Edge, np.ndarray]
+    curves: dict[Edge, np.ndarray]  # [point, axis], close together from the source's rim to the target's
+    label_centres: dict[Edge, np.ndarray]  # on the curves
 
 
 def _blank_label(size: Size) -> str:
@@ -43,6 +44,14 @@ def _inches(points: str) -> np.ndarray:
     return np.array(points.split(","), float) / POINTS_PER_INCH
 
 
+def _points_along(spline: str) -> np.ndarray:
+    """Graphviz gives a first point, and then three more for each cubic Bézier segment."""
+    controls = np.array([_inches(point) for point in spline.split()])
+    steps = np.linspace(0, 1, 21)[1:]
+    segments = [BezierSegment(controls[first : first + 4]) for first in range(0, len(controls) - 1, 3)]
+    return np.concatenate([controls[:1], *(segment(steps) for segment in segments)])
+
+
 def _run_dot(boxes: Sequence[Size], edges: Sequence[Edge], labels: Mapping[Edge, Size], direction: str) -> Layout:
     try:
         from pygraphviz import AGraph
@@ -50,7 +59,8 @@ def _run_dot(boxes: Sequence[Size], edges: Sequence[Edge], labels: Mapping[Edge,
         cause = "state diagrams need pygraphviz: install it, or xrate's extra with pip install '.[plot]'"
         raise XrateError(cause) from None
 
-    graph = AGraph(directed=True, rankdir=direction, nodesep=0.15, ranksep=0.3)
+    gap = 0.28 if labels else 0.15  # half of a label hangs over each side of its curve
+    graph = AGraph(directed=True, rankdir=direction, nodesep=gap, ranksep=0.3)
     graph.node_attr.update(shape="box", fixedsize="true", label="")
     graph.edge_attr.update(arrowhead="none")  # so that each curve runs from rim to rim
     for number, box in enumerate(boxes):
@@ -68,9 +78,11 @@ def _run_dot(boxes: Sequence[Size], edges: Sequence[Edge], labels: Mapping[Edge,
     label_centres = {}
     for edge in edges:
         attributes = graph.get_edge(*edge).attr
-        curves[edge] = np.array([_inches(point) for point in attributes["pos"].split()])
+        curves[edge] = _points_along(attributes["pos"])
         if edge in labels:
-            label_centres[edge] = _inches(attributes["lp"])
+            # Graphviz leaves room beside the curve, but a label there could be read as the next curve's.
+            distances = np.linalg.norm(curves[edge] - _inches(attributes["lp"]), axis=1)
+            label_centres[edge] = curves[edge][distances.argmin()]
     return Layout(Size(width, height), centres, curves, label_centres)
 
 
