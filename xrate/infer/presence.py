@@ -27,7 +27,8 @@ _PROBE = 1e-3
 _LONGEST_STEP = 2.0
 _MOST_STEPS = 30
 _MOST_HALVINGS = 8
-_TOLERANCE = 1e-5
+_LEAST_CURVATURE = 1e-5
+_LAST_GAIN = 1e-3  # a step that promises less is the last, and needs no check
 _BOUND = 20.0
 
 
@@ -50,7 +51,7 @@ def _newton_step(function: Callable[[np.ndarray], float], point: np.ndarray, val
     hessian = np.diag(above + below - 2 * value)
     hessian[0, 1] = hessian[1, 0] = function(point + _PROBE) - above.sum() + value
     curvatures, axes = np.linalg.eigh(hessian / _PROBE**2)
-    along_axes = gradient @ axes / np.maximum(np.abs(curvatures), _TOLERANCE)
+    along_axes = gradient @ axes / np.maximum(np.abs(curvatures), _LEAST_CURVATURE)
     step = axes @ np.clip(along_axes, -_LONGEST_STEP, _LONGEST_STEP)
     return step, float(gradient @ step) / 2
 
@@ -62,8 +63,8 @@ def _maximise(function: Callable[[np.ndarray], float], starts: list[np.ndarray])
     point = starts[values.index(value)]
     for _ in range(_MOST_STEPS):
         step, promised_gain = _newton_step(function, point, value)
-        if promised_gain < _TOLERANCE:
-            break
+        if promised_gain < _LAST_GAIN:
+            return np.clip(point + step, -_BOUND, _BOUND)
         for halvings in range(_MOST_HALVINGS):
             trial = np.clip(point + step / 2**halvings, -_BOUND, _BOUND)
             trial_value = function(trial)
