@@ -195,7 +195,8 @@ def test_xfold_writes_wuss_confidence_and_pair_probabilities(xrate):
 def test_a_pair_has_one_probability_however_its_states_label_it(xrate):
     marks = label("SS", "L", "<") + label("SS", "R", ">") + label("KIND", "L", "q")
     twin = rule("S", "C", 0.2) + rule("C", "Q S") + rule("Q", "L Q* R", more=marks) + rule("Q*", "S")
-    write("in.eg", stems(np.random.default_rng(5), twin + "(posterior-decoding (gamma 20) (confidence SURE) (wuss SS))"))
+    decoding = "(posterior-decoding (gamma 20) (confidence SURE) (wuss SS))"
+    write("in.eg", stems(np.random.default_rng(5), twin + decoding))
     write("in.stk", stockholm(["ggacatgtcc", "gcacatgtgc", "cgtcatgacg"]))
     gc = xrate("in.stk", "-g", "in.eg", "--pairs", "pairs.tsv").alignment.gc
     assert_confidence_agrees(gc["SS"], gc["SURE"], read_pair_table("pairs.tsv"))
