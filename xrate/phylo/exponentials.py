@@ -12,7 +12,7 @@ from contextlib import suppress
 
 import numpy as np
 
-_EPSILON = np.finfo(float).eps
+_EPSILON = float(np.finfo(float).eps)
 _MAX_SPECTRAL_STATES = 24  # above this, the series has fewer terms than there are eigenvalues
 _PROBE_JUMPS = (1e-3, 1.0, 50.0)  # times, as expected jumps out of the fastest state
 _PROBE_TOLERANCE = 1e-7
@@ -72,15 +72,16 @@ class Spectral:
             self.left = vectors.T * root
 
         # Each class of communicating states has one eigenvalue of zero. Rounded, it would grow or decay in the end.
-        classes = round((1 / reachable.sum(axis=1)).sum())
+        first_of_class = reachable.argmax(axis=1)
+        classes = len(set(first_of_class.tolist()))
         by_size = np.abs(self.values).argsort()
         self.values[by_size[:classes]] = 0.0
-        self.slowest_decay = -self.values.real[by_size[classes:]].max(initial=-self.speed)
+        self.slowest_decay = -max([-self.speed, *self.values.real[by_size[classes:]].tolist()])
 
         projectors = self.right[:, None, :] * self.left.T[None] * reachable[:, :, None]  # [from, to, eigenvalue]
         self.basis = np.ascontiguousarray(_as_real(projectors.conj()).reshape(reachable.size, -1).T)
-        condition = np.abs(projectors).sum(axis=2).max()
-        self.error_rate = _EPSILON * self.speed * condition**2
+        condition = float(np.abs(projectors).sum(axis=2).max())
+        self.error_rate = _EPSILON * self.speed * condition * condition
 
     def is_accurate(self) -> bool:
         """Whether rounding is small beside even the least of the probabilities. Never so for a defective matrix.
@@ -219,7 +220,7 @@ def decompose(generator: np.ndarray, balance: np.ndarray | None) -> Spectral | S
     """
     reachable, longest_path = reachability(generator)
     # A probability that decays to zero would be lost in the rounding of the eigensystem.
-    is_recurrent = np.array_equal(reachable, reachable.T) and _conserves_probability(generator)
+    is_recurrent = (reachable == reachable.T).all() and _conserves_probability(generator)
     if is_recurrent and len(generator) <= _MAX_SPECTRAL_STATES:
         with suppress(np.linalg.LinAlgError), np.errstate(all="ignore"):
             spectral = Spectral(generator, reachable, balance)
