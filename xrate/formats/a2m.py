@@ -31,7 +31,7 @@ def is_a3m_comment(line: str) -> bool:
 
 
 def is_annotation(entry: Entry) -> bool:
-    return bool(_ANNOTATION.match(entry.header))
+    return "_" in entry.header and bool(_ANNOTATION.match(entry.header))
 
 
 def only_fits_a2m(sequences: Iterable[str]) -> bool:

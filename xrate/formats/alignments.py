@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import chain
 
-from xrate.formats import a2m, clustal, fasta, maf_blocks, nexus, phylip, phylip_layouts, stockholm
+from xrate.formats import a2m, clustal, fasta, maf_blocks, stockholm
 from xrate.formats.files import display_path, read_lines
 from xrate.formats.nexus_commands import is_nexus
 from xrate.formats.rows import Lines
@@ -52,16 +52,34 @@ def _read_fasta(lines: Iterable[str], path: str, is_a2m: bool | None = None) -> 
             yield error
 
 
+def _read_phylip(lines: Iterable[str], path: str, variant: str = "") -> Iterator[_Outcome]:
+    from xrate.formats.phylip import read_phylip  # late, as are the others that most runs never use
+
+    return read_phylip(lines, path, variant)
+
+
+def _is_phylip(line: str) -> bool:
+    from xrate.formats.phylip import is_phylip
+
+    return is_phylip(line)
+
+
+def _read_nexus(lines: Iterable[str], path: str) -> Iterator[_Outcome]:
+    from xrate.formats.nexus import nexus_sections, parse_nexus
+
+    return _by_section(nexus_sections, parse_nexus)(lines, path)
+
+
 _READERS: dict[str, _Reader] = {
     "stockholm": _by_section(stockholm.stockholm_sections, stockholm.parse_section),
     "fasta": partial(_read_fasta, is_a2m=False),
     "a2m": partial(_read_fasta, is_a2m=True),
     "clustal": _by_section(clustal.clustal_sections, clustal.parse_clustal),
-    "phylip": phylip.read_phylip,
-    "phylip-interleaved": partial(phylip.read_phylip, layouts=[phylip_layouts.interleaved]),
-    "phylip-sequential": partial(phylip.read_phylip, layouts=[phylip_layouts.sequential]),
-    "phylip-relaxed": partial(phylip.read_phylip, namings=[phylip_layouts.first_word]),
-    "nexus": _by_section(nexus.nexus_sections, nexus.parse_nexus),
+    "phylip": _read_phylip,
+    "phylip-interleaved": partial(_read_phylip, variant="interleaved"),
+    "phylip-sequential": partial(_read_phylip, variant="sequential"),
+    "phylip-relaxed": partial(_read_phylip, variant="relaxed"),
+    "nexus": _read_nexus,
     "maf": _by_section(maf_blocks.maf_sections, maf_blocks.parse_block),
 }
 FORMATS = tuple(_READERS)
@@ -83,7 +101,7 @@ def _format_shown_by(line: str) -> str:
         return ""
     if line[0] == ">":
         return "fasta"
-    if phylip.is_phylip(line):
+    if _is_phylip(line):
         return "phylip"
     if clustal.is_clustal(line):
         return "clustal"

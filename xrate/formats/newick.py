@@ -170,8 +170,11 @@ class _Reader:
     def take_leaf_mark(self, word: str) -> str:
         """The leaf's name. A `#`, `$` or brace that cannot be a mark is part of it."""
         name, mark = split_last_mark(word)
-        if mark is None or not name:
+        if mark is None:
             return word
+        if not name:
+            self.set_mark(mark)
+            return name
         is_glued = word[len(name)] in "#$"
         if is_glued and (mark.whole_clade or "#" in name or word != f"{name}#{mark.label}"):
             return word

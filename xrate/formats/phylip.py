@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from xrate.formats.paml_options import expand_patterns, read_genes
@@ -94,7 +94,20 @@ def _complain_of_surplus(count: int, below: Lines, origin: Origin) -> None:
     log.warning(origin.locate(f"{cause}, which is left out"))
 
 
-def _parse(section: Lines, path: str, layouts: Sequence[Layout], namings: Sequence[Naming]) -> tuple[Alignment, Lines]:
+def _layouts(variant: str, options: str) -> list[Layout]:
+    """The user's word comes before the header's."""
+    if variant == "interleaved":
+        return [interleaved]
+    if variant == "sequential" or "S" in options:
+        return [sequential]
+    return [interleaved] if "I" in options else [interleaved, sequential]
+
+
+def _namings(variant: str) -> list[Naming]:
+    return [first_word] if variant == "relaxed" else [two_blanks, first_word, first_ten]
+
+
+def _parse(section: Lines, path: str, variant: str) -> tuple[Alignment, Lines]:
     """A data set, and the notes below it."""
     origin = Origin(path, section[0][0])
     header = _HEADER.match(section[0][1])
@@ -107,15 +120,11 @@ def _parse(section: Lines, path: str, layouts: Sequence[Layout], namings: Sequen
         raise AlignmentError("the alignment has no rows", origin)
     if _counts_trees(section, 0) and section[1][1].count(",") >= min(count - 1, 2) > 0:
         raise AlignmentError(LOOKS_LIKE_NEWICK, origin)
-    if len(layouts) > 1 and "I" in options:
-        layouts = [interleaved]
-    elif len(layouts) > 1 and "S" in options:
-        layouts = [sequential]
 
     partitions, body = read_genes(options, section[1:], width, origin)
     body = _without_arrows(body)
     size = Size(count, width, is_confirmed="G" in options and "C" not in options)
-    reading = best_reading(body, size, layouts, namings, origin)
+    reading = best_reading(body, size, _layouts(variant, options), _namings(variant), origin)
     alignment = replace(_alignment(reading, count, width, origin, section[-1][0]), partitions=partitions)
     below = body[reading.line_count :]
     if "P" in options:
@@ -141,16 +150,12 @@ def _is_note(section: Lines, follows_notes: bool) -> bool:
     return letters < width and "G" in header["options"].upper()
 
 
-def read_phylip(
-    lines: Iterable[str],
-    path: str,
-    layouts: Sequence[Layout] = (interleaved, sequential),
-    namings: Sequence[Naming] = (two_blanks, first_word, first_ten),
-) -> Iterator[Alignment | XrateError]:
+def read_phylip(lines: Iterable[str], path: str, variant: str = "") -> Iterator[Alignment | XrateError]:
+    """`variant` is "interleaved", "sequential" or "relaxed" if the user has said which it is."""
     notes: Lines = []
     for number, section in enumerate(_sections(lines)):
         try:
-            alignment, notes = _parse(section, path, layouts, namings)
+            alignment, notes = _parse(section, path, variant)
         except XrateError as error:
             if number == 0 or not _is_note(section, follows_notes=bool(notes)):
                 notes = []

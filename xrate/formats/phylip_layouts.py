@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
-from itertools import accumulate
+from itertools import accumulate, product
 from typing import NamedTuple
 
 from xrate.formats.rows import Lines, joined, row_name, squeezed
@@ -187,14 +187,15 @@ def _trimmed(row: Row, size: Size) -> Row:
     return row
 
 
-def _rounds(lines: Lines, size: Size, layouts: Sequence[Layout], namings: Sequence[Naming]) -> Iterator[list[Reading]]:
+def _rounds(
+    lines: Lines, size: Size, layouts: Sequence[Layout], namings: Sequence[Naming]
+) -> Iterator[Iterator[Reading]]:
     """The readings, from the most literal to the most forgiving."""
     for numbered in (False, True):
         body = Body(lines, size, numbered)
-        readings = [layout(body, naming) for naming in namings for layout in layouts]
-        yield readings
-    with_first_naming = readings[: len(layouts)]
-    yield [each._replace(rows=[_trimmed(row, size) for row in each.rows]) for each in with_first_naming]
+        yield (layout(body, naming) for naming, layout in product(namings, layouts))
+    readings = [layout(body, namings[0]) for layout in layouts]
+    yield (each._replace(rows=[_trimmed(row, size) for row in each.rows]) for each in readings)
 
 
 def _nearness(reading: Reading, width: int) -> tuple[int, int, int]:
@@ -212,6 +213,8 @@ def best_reading(
     for readings in _rounds(lines, size, layouts, namings):
         for reading in readings:
             fits = [row.width for row in reading.rows].count(size.width) == size.rows
+            if fits and not tried and len(lines) == size.rows:
+                return reading  # with one line to a row, any other reading that fits has the same residues
             if fits and reading not in tried:
                 fitting.append((_misfit(lines, reading, size.width), reading))
             tried.append(reading)

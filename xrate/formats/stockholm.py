@@ -11,6 +11,7 @@ from xrate.formats.stockholm_writer import ASIDE, TREE_PLACE, stockholm_text
 from xrate.model.alignment import Alignment
 from xrate.model.alphabet import DEFAULT_GAPS
 from xrate.model.errors import Origin, XrateError
+from xrate.model.tree import Tree
 
 _ID = re.compile(r"#=GF\s+ID\s+(.+)")
 
@@ -88,25 +89,35 @@ class _Record:
             else:
                 _, name, tag = label
                 gr.setdefault(name, {})[tag] = marks
-        alignment = replace(bare, gf=tuple(self.gf), gs=tuple(self.gs), gr=gr, gc=gc, comments=tuple(self.comments))
-        tree_texts = [self.gf[place][1] for place in self.tree_lines]
-        if not any(tree_texts):
-            return alignment
-        return self.with_tree(alignment, "\n".join(tree_texts))
+        tree, newick = self.take_tree()
+        return replace(
+            bare,
+            tree=tree,
+            newick=tuple(newick),
+            gf=tuple(self.gf),
+            gs=tuple(self.gs),
+            gr=gr,
+            gc=gc,
+            comments=tuple(self.comments),
+        )
 
-    def with_tree(self, alignment: Alignment, text: str) -> Alignment:
-        """The first tree leaves one empty NH line to mark its place. Any later trees stay as plain markup."""
+    def take_tree(self) -> tuple[Tree | None, list[str]]:
+        """The first tree and its lines. One empty NH line marks its place in `gf`, and later trees stay as markup."""
+        texts = [self.gf[place][1] for place in self.tree_lines]
+        if not any(texts):
+            return None, []
+        text = "\n".join(texts)
         lines = list(self.tree_lines.values())
-        tree, end = parse_first_tree(text, Origin(alignment.origin.path, lines[0]), lines)
+        tree, end = parse_first_tree(text, Origin(self.rows.origin.path, lines[0]), lines)
         newick = text[:end].split("\n")
-        spent = list(self.tree_lines)[: len(newick)]
-        gf = [*self.gf[: spent[0]], TREE_PLACE]
+        first, *others = list(self.tree_lines)[: len(newick)]
+        for place in reversed(others):
+            del self.gf[place]
+        self.gf[first] = TREE_PLACE
         rest_of_line = text[end:].partition("\n")[0].strip()
         if rest_of_line:
-            gf.append(("NH", rest_of_line))
-        later = sorted(set(range(spent[0], len(self.gf))).difference(spent))
-        gf += [self.gf[place] for place in later]
-        return replace(alignment, tree=tree, gf=tuple(gf), newick=tuple(newick))
+            self.gf.insert(first + 1, ("NH", rest_of_line))
+        return tree, newick
 
 
 def _is_header(line: str) -> bool:

@@ -96,9 +96,10 @@ def _column_line(label: str, marks: str, has_row: bool = True) -> _Line:
 def _respellings(alignment: Alignment, tokens: str) -> dict[str, str]:
     """What to write for each mark of missing data that the rows have and those programs refuse."""
     spellings = {}
-    for mark in MISSING_MARKS:
-        if mark not in alignment.gaps + tokens and any(mark in row for row in alignment.rows.values()):
-            spellings[mark] = NO_DATA
+    for row in alignment.rows.values():
+        for mark in MISSING_MARKS:
+            if mark in row and mark not in alignment.gaps + tokens:
+                spellings[mark] = NO_DATA
     if "?" in spellings:  # the presets take it as they take N or X
         is_protein = any(_AMINO_ACID.search(row) for row in alignment.rows.values())
         spellings["?"] = "X" if is_protein else "N"

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xrate.formats.fasta import Entry, descriptions
+from xrate.formats.fasta import Entry
 from xrate.formats.rows import check_name
 from xrate.model.alignment import Alignment
 from xrate.model.errors import AlignmentError, Origin
@@ -26,7 +26,7 @@ def lone_sequence(entry: Entry, path: str, gaps: str, number: int) -> Alignment:
     return Alignment(
         {record.name: sequence},
         gf=(("ID", record.name),),
-        gs=descriptions([record]),
+        gs=((record.name, "DE", record.description),) if record.description else (),
         gaps=gaps,
         number=number,
         origin=Origin(path, record.line),

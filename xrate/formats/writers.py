@@ -7,7 +7,6 @@ from itertools import chain, islice
 
 from xrate.formats.fasta import format_fasta
 from xrate.formats.newick import format_newick, in_quotes
-from xrate.formats.partitions import format_columns
 from xrate.formats.rows import row_name, written_names
 from xrate.formats.stockholm_writer import MISSING_MARKS, stockholm_text
 from xrate.model.alignment import NO_DATA, Alignment
@@ -98,6 +97,8 @@ def _nexus_text(alignment: Alignment, tokens: str) -> Iterator[str]:
         yield f"  {name:{indent}}{row}\n"
     yield "  ;\nEND;\n"
     if alignment.partitions:
+        from xrate.formats.partitions import format_columns
+
         yield "\nBEGIN SETS;\n"
         for name, columns in alignment.partitions.items():
             yield f"  CHARSET {_nexus_word(name)} = {format_columns(columns)};\n"
