@@ -8,16 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xrate.formats.substitution_models import (
-    AMINO_ACIDS,
-    BASES,
-    CODONS,
-    RateClass,
-    SubstitutionModel,
-    format_iqtree,
-    format_paml,
-    format_phast,
-)
+from xrate.formats.matrices.iqtree import format_iqtree
+from xrate.formats.matrices.model import AMINO_ACIDS, BASES, CODONS, RateClass, SubstitutionModel
+from xrate.formats.matrices.paml import format_paml
+from xrate.formats.matrices.phast import format_phast
 from xrate.infer.model import Model
 from xrate.language.context import sense_codons
 from xrate.language.expressions import evaluate

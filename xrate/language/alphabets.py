@@ -1,6 +1,7 @@
 """The `alphabet` form."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 from xrate.language.clauses import Clauses, Warn, atoms_of
 from xrate.language.sexpr import Form
@@ -10,52 +11,77 @@ from xrate.model.errors import GrammarError
 MAX_SYMBOLS = 250
 
 
-def _letters(clause: Form) -> list[str]:
-    letters = atoms_of(clause)
-    for letter in letters:
-        if len(letter) != 1:
-            raise GrammarError(f"{letter!r} in ({clause.head} ...) is not a single character", clause.origin)
-    if not letters:
+class _Letter(NamedTuple):
+    """A letter, and the clause to blame if it turns out to be no token."""
+
+    text: str
+    clause: Form
+
+
+# The letters that each ambiguity code or alias stands for.
+_Codes = dict[str, list[_Letter]]
+
+
+def _read_letters(clause: Form) -> list[_Letter]:
+    atoms = atoms_of(clause)
+    for atom in atoms:
+        if len(atom) != 1:
+            raise GrammarError(f"{atom!r} in ({clause.head} ...) is not a single character", clause.origin)
+    if not atoms:
         raise GrammarError(f"({clause.head} ...) is empty", clause.origin)
-    return letters
+    return [_Letter(atom, clause) for atom in atoms]
+
+
+def _first_letter(clause: Form) -> str:
+    return _read_letters(clause)[0].text
+
+
+def _read_codes(alphabet: Clauses, warn: Warn) -> _Codes:
+    codes = {}
+    for form in alphabet.all("extend"):
+        clauses = Clauses(form, ("to", "from"), warn)
+        letters = []
+        for source in clauses.all("from") or [clauses.one("from")]:  # `one` reports that there is none
+            letters += _read_letters(source)
+        codes[_first_letter(clauses.one("to"))] = letters
+    return codes
+
+
+def _token_of(letter: _Letter, alphabet: Alphabet, codes: _Codes) -> str:
+    """The letter may be an alias, wherever in the form that is defined."""
+    number = alphabet.token_number(letter.text)
+    meanings = codes.get(letter.text, [])
+    if number is None and len(meanings) == 1:
+        number = alphabet.token_number(meanings[0].text)
+    if number is None:
+        raise GrammarError(f"{letter.text!r} is not a token of the alphabet", letter.clause.origin)
+    return alphabet.tokens[number]
+
+
+def _read_complement(clause: Form, alphabet: Alphabet, codes: _Codes) -> tuple[str, ...]:
+    complement = tuple(_token_of(letter, alphabet, codes) for letter in _read_letters(clause))
+    partner = dict(zip(alphabet.tokens, complement, strict=False))
+    if len(complement) != len(alphabet.tokens) or any(partner[partner[token]] != token for token in partner):
+        raise GrammarError("(complement ...) must pair the tokens off, in token order", clause.origin)
+    return complement
 
 
 def read_alphabet(form: Form, warn: Warn) -> Alphabet:
     clauses = Clauses(form, ("name", "token", "complement", "extend", "wildcard"), warn)
-    tokens = tuple(_letters(clauses.one("token")))
+    tokens = tuple(letter.text for letter in _read_letters(clauses.one("token")))
     if len(set(tokens)) < len(tokens):
         raise GrammarError("a token is listed twice", clauses.one("token").origin)
-    wildcard = _letters(clauses.one("wildcard"))[0] if "wildcard" in clauses else "*"
-    bare = Alphabet(tokens, clauses.atom("name", ""), wildcard=wildcard)
+    wildcard = _first_letter(clauses.one("wildcard")) if "wildcard" in clauses else "*"
+    only_tokens = Alphabet(tokens, clauses.atom("name", ""), wildcard=wildcard)
 
-    codes: dict[str, list[tuple[str, Form]]] = {}
-    for extension in clauses.all("extend"):
-        parts = Clauses(extension, ("to", "from"), warn)
-        sources = parts.all("from") or [parts.one("from")]
-        codes[_letters(parts.one("to"))[0]] = [(letter, source) for source in sources for letter in _letters(source)]
-
-    def token(letter: str, clause: Form) -> str:
-        """A code may be defined through an alias, wherever that is listed."""
-        number = bare.token_number(letter)
-        if number is None and len(codes.get(letter, [])) == 1:
-            number = bare.token_number(codes[letter][0][0])
-        if number is None:
-            raise GrammarError(f"{letter!r} is not a token of the alphabet", clause.origin)
-        return tokens[number]
-
-    complement: tuple[str, ...] = ()
-    if "complement" in clauses:
-        clause = clauses.one("complement")
-        complement = tuple(token(letter, clause) for letter in _letters(clause))
-        partner = dict(zip(tokens, complement, strict=False))
-        if len(complement) != len(tokens) or any(partner[partner[letter]] != letter for letter in tokens):
-            raise GrammarError("(complement ...) must pair the tokens off, in token order", clause.origin)
-    extensions = {
-        code: tuple(dict.fromkeys(token(*source) for source in sources))
-        for code, sources in codes.items()
-        if bare.token_number(code) is None
-    }
-    alphabet = replace(bare, complement=complement, extensions=extensions)
+    codes = _read_codes(clauses, warn)
+    complement = _read_complement(clauses.one("complement"), only_tokens, codes) if "complement" in clauses else ()
+    extensions = {}
+    for code, letters in codes.items():
+        if only_tokens.token_number(code) is None:
+            meanings = [_token_of(letter, only_tokens, codes) for letter in letters]
+            extensions[code] = tuple(dict.fromkeys(meanings))
+    alphabet = replace(only_tokens, complement=complement, extensions=extensions)
     if alphabet.gap > MAX_SYMBOLS:
         raise GrammarError(f"an alphabet may have at most {MAX_SYMBOLS} tokens and codes", form.origin)
     return alphabet

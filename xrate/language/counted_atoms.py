@@ -14,6 +14,8 @@ import numpy as np
 from xrate.language.operators import OPERATORS, number_text
 from xrate.language.sexpr import Form, Item, as_number, make_form
 
+ARITHMETIC = {"&sum", "&+", "&sub", "&-", "&mul", "&*", "&div", "&/"}
+
 
 class Source(NamedTuple):
     """The count of one token at one position of a period."""
@@ -38,18 +40,17 @@ def _combined(text: str, terms: Iterable[tuple[float, Item]]) -> CountedAtom:
     return atom
 
 
-def frequency_atom(frequency: float, sources: Sequence[Source], tokens: int) -> CountedAtom:
-    """The summed frequency of `sources` among all the `tokens`. It rises with their counts, and falls with others."""
+def frequency_atom(frequencies: Sequence[float], source: Source) -> CountedAtom:
+    """The frequency of `source` among those of all tokens. It rises with its own count, and falls with the others."""
+    frequency = frequencies[source.token]
     atom = CountedAtom(number_text(frequency))
-    atom.slopes = {sources[0]._replace(token=token): -frequency for token in range(tokens)}
-    for source in sources:
-        atom.slopes[source] += 1
+    atom.slopes = {source._replace(token=token): -frequency for token in range(len(frequencies))}
+    atom.slopes[source] += 1
     return atom
 
 
 def _partial_derivatives(name: str, arguments: list) -> list[float]:
-    """Empty unless the operator is one of arithmetic."""
-    operator = OPERATORS.get(name)
+    operator = OPERATORS[name]
     if operator is OPERATORS["&sum"]:
         return [1.0] * len(arguments)
     if operator is OPERATORS["&sub"]:
@@ -57,20 +58,15 @@ def _partial_derivatives(name: str, arguments: list) -> list[float]:
     if operator is OPERATORS["&mul"]:
         factors = list(map(float, arguments))
         return [math.prod(factors[:k] + factors[k + 1 :]) for k in range(len(factors))]
-    if operator is OPERATORS["&div"]:
-        numerator, denominator = map(float, arguments)
-        return [1 / denominator, -numerator / denominator / denominator]
-    return []
+    numerator, denominator = map(float, arguments)
+    return [1 / denominator, -numerator / denominator / denominator]
 
 
-def after_operator(result: Item, name: str, arguments: list) -> Item:
-    """The result of an operator, marked if it was computed from counted atoms."""
-    if not any(isinstance(argument, CountedAtom) for argument in arguments):
+def after_arithmetic(result: str, name: str, arguments: list) -> str:
+    """The result of an operator of `ARITHMETIC`, marked if it was computed from counted atoms."""
+    if CountedAtom not in map(type, arguments):
         return result
-    derivatives = _partial_derivatives(name, arguments)
-    if not derivatives:
-        return result
-    return _combined(str(result), zip(derivatives, arguments, strict=True))
+    return _combined(result, zip(_partial_derivatives(name, arguments), arguments, strict=True))
 
 
 def after_scheme(result: Item, inputs: Sequence[CountedAtom]) -> Item:

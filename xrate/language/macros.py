@@ -9,19 +9,20 @@ from xrate.language.alphabets import read_alphabet
 from xrate.language.bare_operators import BARE_OPERATORS, apply_bare_operator
 from xrate.language.context import MacroContext, code_number, codon_table
 from xrate.language.counted_atoms import (
+    ARITHMETIC,
     CountedAtom,
     Source,
-    after_operator,
+    after_arithmetic,
     after_scheme,
     counted_atoms_in,
     frequency_atom,
 )
 from xrate.language.counting import Counts, spellings_of
 from xrate.language.headers import read_genetic_code, written_genetic_code
-from xrate.language.operators import OPERATORS, apply_operator, is_true
+from xrate.language.operators import OPERATORS, apply_operator, is_true, number_text
 from xrate.language.options import checked_value
 from xrate.language.scheme import Scheme
-from xrate.language.sexpr import MAX_NESTING, Form, Item, as_number, excerpt, format_item, make_form
+from xrate.language.sexpr import MAX_NESTING, Form, Item, as_number, excerpt, format_item, format_words, make_form
 from xrate.language.survey import Observations, Survey
 from xrate.model.alphabet import Alphabet
 from xrate.model.errors import GrammarError, Origin, suggestion
@@ -177,8 +178,8 @@ class Expander:
             self._spend(len(value) // _CHARACTERS_PER_FORM, form)
         if value[:1] == "&" and _looks_like_macro(value):
             raise GrammarError(f"this makes the name {excerpt(value)}, which would read as a macro", form.origin)
-        if self.used_frequencies:
-            return after_operator(value, name, arguments)
+        if self.used_frequencies and name in ARITHMETIC:
+            return after_arithmetic(value, name, arguments)
         return value
 
     def _spend(self, forms: int, form: Form) -> None:
@@ -232,7 +233,7 @@ class Expander:
         if is_first or (clauses and value != self._option_values[name]):
             self._option_values[name] = value
             self._bindings[name] = value
-            self.options[name] = value if isinstance(value, str) else format_item(value)
+            self.options[name] = format_words([value])
 
     def _define_macro(self, form: Form, out: list, parent: str) -> None:
         has_arguments = len(form) > 2 and isinstance(form[2], Form)
@@ -253,8 +254,7 @@ class Expander:
     # Control
 
     def _report(self, form: Form, out: list, parent: str) -> None:
-        items = self._expanded(form[1:], form)
-        text = " ".join(item if isinstance(item, str) else format_item(item) for item in items)
+        text = format_words(self._expanded(form[1:], form))
         if form.head == "&error":
             raise GrammarError(text, form.origin)
         log.info(text)
@@ -349,9 +349,10 @@ class Expander:
         wanted = Counts(spellings_of(alphabet), source.period)
         frequencies = self._ask_of_data(Survey.token_frequencies, form, wanted)
         self.used_frequencies = True
-        out.append(frequency_atom(frequencies[source.position][source.token], [source], len(alphabet.tokens)))
+        out.append(frequency_atom(frequencies[source.position], source))
 
     def _rounded_frequency(self, form: Form, out: list, parent: str) -> None:
+        """It is for starting values, so it is not followed as a counted atom."""
         alphabet = self._alphabet(form)
         arguments = self._expanded(form[1:], form)
         numbers = [alphabet.token_number(format_item(letter)) for letter in arguments[1:]]
@@ -360,9 +361,7 @@ class Expander:
             raise GrammarError("expected (&rounded-frequency STEP TOKEN...), with a step of at most 1", form.origin)
         tokens = frozenset(number for number in numbers if number is not None)
         wanted = Counts(spellings_of(alphabet), period=1)
-        frequency = self._ask_of_data(Survey.rounded_frequency, form, wanted, tokens, step)
-        self.used_frequencies = True
-        out.append(frequency_atom(frequency, [Source(1, 0, token) for token in tokens], len(alphabet.tokens)))
+        out.append(number_text(self._ask_of_data(Survey.rounded_frequency, form, wanted, tokens, step)))
 
     def _count_nodes(self, kind: str, form: Form) -> int:
         return self._ask_of_data(Survey.node_count, form, kind)

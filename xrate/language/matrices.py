@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xrate.formats.substitution_models import CODONS, SubstitutionModel
+from xrate.formats.matrices.model import CODONS, SubstitutionModel
 from xrate.language.chains import chain_numbers
 from xrate.language.clauses import Warn
 from xrate.language.context import MacroContext, code_number, code_numbers, sense_codons

@@ -29,8 +29,9 @@ def preset_summary(name: str) -> str:
 
 def find_grammar(name: str) -> str:
     """The path of a grammar given as a file or, if there is no such file, as a preset."""
-    if os.path.exists(name) and not (os.path.isdir(name) and name in preset_names()):
-        return name
-    if name in preset_names():
+    is_file = os.path.exists(name) and not os.path.isdir(name)  # it may be a pipe
+    if not is_file and name in preset_names():
         return preset_path(name)
+    if os.path.exists(name):
+        return name
     raise GrammarError(f"no such grammar file or preset{suggestion(Path(name).stem, preset_names())}", Origin(name))

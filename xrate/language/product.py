@@ -4,15 +4,16 @@ The second grammar is an HMM. A nonterminal of the product is one of the first g
 two ends of its span (Bar-Hillel, Perles and Shamir 1961). The HMM is always in a state that is about to emit, or ended.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from xrate.language.chains import MAX_STATES
 from xrate.language.clauses import Clauses, Warn
 from xrate.language.counted_groups import independent_counts
-from xrate.language.factors import LEFT, RIGHT, Contribution, Factor, Place
+from xrate.language.factors import LEFT, RIGHT, ColumnModel, Factor, Place, Rules
 from xrate.language.sexpr import Form
 from xrate.model.chain import Chain, StateSpace
 from xrate.model.errors import GrammarError, Origin, suggestion
@@ -33,203 +34,315 @@ from xrate.model.grammar import (
 
 MAX_NONTERMINALS = 50_000
 
-Rules = dict[str | None, Expression]
+
+class _Span(NamedTuple):
+    """A nonterminal of the product: the first grammar's `name`, while the HMM goes from state `entry` to `exit`.
+
+    A state of None is the HMM's end. Two kinds of nonterminal first choose a state, and then take a second `step`:
+    "/split" has the state between the halves in `middle`, and "/emit" has the one that emits the last column in `exit`.
+    """
+
+    name: str
+    entry: str | None
+    exit: str | None
+    step: Literal["", "/split", "/emit"] = ""
+    middle: str | None = None
+
+    @property
+    def full_name(self) -> str:
+        parts = [self.name, self.entry or "", self.exit or "", self.middle or ""]
+        return ".".join(parts).rstrip(".") + self.step
+
+
+class _JointChain(NamedTuple):
+    chain: Chain
+    places: tuple[Place, ...]
 
 
 def _times(one: Expression, other: Expression) -> Expression:
-    return other if one == 1 else one if other == 1 else (PRODUCT, one, other)
+    if one == 1:
+        return other
+    if other == 1:
+        return one
+    return (PRODUCT, one, other)
 
 
-def _joint(readings: Sequence[Contribution], tokens: int) -> Contribution:
-    """Chances multiply. So do the rates of a change that several see, each beside that of a neutral change."""
-    places = sorted({place for reading in readings for place in reading.places})
-    if tokens ** len(places) > MAX_STATES:
+def _joint_model(models: Sequence[ColumnModel], tokens: int) -> ColumnModel:
+    """Chances multiply. So do the rates of a change that several see, each relative to that of a neutral change.
+
+    The result has one axis for all its places, the first of which varies slowest.
+    """
+    places = sorted({place for model in models for place in model.places})
+    size = tokens ** len(places)
+    if size > MAX_STATES:
         raise GrammarError(f"a chain of this product would have more than {MAX_STATES:,} states")
-    words, initial = np.indices((tokens,) * len(places)).reshape(len(places), -1), np.ones(tokens ** len(places))
-    rates = None if any(each.rates is None for each in readings) else (1 - np.eye(len(initial))) / (tokens - 1)
-    for reading in readings:
-        seen = np.ravel_multi_index(
-            tuple(words[[places.index(each) for each in reading.places]]), reading.initial.shape
-        )
-        initial *= reading.initial.ravel()[seen]
-        if rates is not None and reading.rates is not None:
-            own = reading.rates.reshape(reading.initial.size, -1)[np.ix_(seen, seen)]
-            rates *= np.where(seen[:, None] == seen, 1.0, (tokens - 1) * own)
-    return Contribution(tuple(places), initial / (initial.sum() or 1.0), rates)
+    token_at = np.indices((tokens,) * len(places)).reshape(len(places), size)  # [place, joint state]
+    initial = np.ones(size)
+    rates = None
+    if all(model.rates is not None for model in models):
+        rates = (1 - np.eye(size)) / (tokens - 1)
+    for model in models:
+        own_tokens = token_at[[places.index(place) for place in model.places]]
+        own_states = np.ravel_multi_index(tuple(own_tokens), model.initial.shape)
+        initial *= model.initial.ravel()[own_states]
+        if rates is not None and model.rates is not None:
+            own_rates = model.rates.reshape(model.initial.size, -1)[np.ix_(own_states, own_states)]
+            sees_no_change = own_states[:, None] == own_states
+            rates *= np.where(sees_no_change, 1.0, (tokens - 1) * own_rates)
+    return ColumnModel(tuple(places), initial / (initial.sum() or 1.0), rates)
 
 
-class _Product:
-    def __init__(self, first: Factor, second: Factor, origin: Origin) -> None:
-        self.first, self.second, self.origin = first, second, origin
-        self.chains: dict[tuple, tuple[Chain, tuple[Place, ...]]] = {}
-        self.names: dict[tuple, str] = {}
-        self.waiting: list[tuple] = []
-        self._arrivals: dict[str | None, Rules | None] = {None: {None: 1.0}}
-        for each in second.nonterminals.values():
-            on_right = each.name in second.readings and second.readings[each.name].places[-1] != LEFT
-            if each.split or on_right or each.min_length or each.max_length is not None:
+class _Hmm:
+    """The second factor's moves from one emitting state to the next."""
+
+    def __init__(self, factor: Factor, origin: Origin) -> None:
+        self.factor = factor
+        self.origin = origin
+        self.states = list(factor.models)
+        self._arrivals: dict[str | None, Rules] = {None: {None: 1.0}}
+        self._started: set[str] = set()
+        for each in factor.nonterminals.values():
+            looks_right = each.name in factor.models and factor.models[each.name].places[-1] != LEFT
+            if each.split or looks_right or each.min_length or each.max_length is not None:
                 cause = "must be an HMM that emits and looks only to the left, with no bounds on lengths"
                 raise GrammarError(f"the second grammar of a product {cause}", each.origin)
 
     def arrivals(self, name: str | None) -> Rules:
         """The weight of each emitting state, or of the end, that the HMM comes to first from `name`."""
-        if name in self.second.readings:
+        if name in self.factor.models:
             return {name: 1.0}
-        if name not in self._arrivals:
-            self._arrivals[name] = None
-            self._arrivals[name] = self.moves(str(name))
-        if (found := self._arrivals[name]) is None:
-            raise GrammarError(f"the second grammar of a product cannot have a null cycle, as {name} does", self.origin)
-        return found
+        if name is not None and name not in self._arrivals:
+            if name in self._started:
+                cause = f"the second grammar of a product cannot have a null cycle, as {name} does"
+                raise GrammarError(cause, self.origin)
+            self._started.add(name)
+            self._arrivals[name] = self.moves(name)
+        return self._arrivals[name]
 
     def moves(self, name: str) -> Rules:
-        found: Rules = {}
-        for target, weight in self.second.nonterminals[name].rules.items():
+        """The same, after taking one of the rules of `name`."""
+        moves: Rules = {}
+        for target, weight in self.factor.nonterminals[name].rules.items():
             for state, onward in self.arrivals(target).items():
-                found[state] = (SUM, found[state], _times(weight, onward)) if state in found else _times(weight, onward)
-        return found
+                path = _times(weight, onward)
+                moves[state] = (SUM, moves[state], path) if state in moves else path
+        return moves
 
-    def name(self, *key: str | None) -> str:
-        """`key` is a kind, a nonterminal of the first grammar, and states of the HMM."""
-        if key not in self.names:
-            if len(self.names) > MAX_NONTERMINALS:
+
+class _Product:
+    """Makes the nonterminals that can be reached from the start, and the `chains` that they need."""
+
+    def __init__(self, first: Factor, second: Factor, origin: Origin) -> None:
+        self.first = first
+        self.second = second
+        self.origin = origin
+        self.hmm = _Hmm(second, origin)
+        self.chains: dict[tuple[ColumnModel, ...], _JointChain] = {}
+        self._names: dict[_Span, str] = {}
+        self._waiting: list[_Span] = []
+
+    def nonterminals(self, start_name: str) -> list[Nonterminal]:
+        start_rule: Rules = {self.first.grammar.nonterminals[0].name: 1.0}
+        entries = self.hmm.arrivals(self.second.grammar.nonterminals[0].name)
+        made = [Nonterminal(start_name, rules=self._onward(start_rule, entries, None), origin=self.origin)]
+        while self._waiting:
+            made.append(self._nonterminal(self._waiting.pop()))
+        return made
+
+    def _name(self, span: _Span) -> str:
+        """A nonterminal that is named for the first time waits to be made."""
+        if span not in self._names:
+            if len(self._names) > MAX_NONTERMINALS:
                 raise GrammarError(f"this product has more than {MAX_NONTERMINALS:,} nonterminals", self.origin)
-            self.names[key] = ".".join(part or "" for part in key[1:]).rstrip(".") + str(key[0])
-            self.waiting.append(key)
-        return self.names[key]
+            self._names[span] = span.full_name
+            self._waiting.append(span)
+        return self._names[span]
 
-    def _onward(self, rules: Rules, entries: Rules, last: str | None) -> Rules:
-        return {
-            target and self.name("", target, state, last): _times(weight, move)
-            for state, move in entries.items()
-            for target, weight in rules.items()
-            if target or state == last
-        }
+    def _onward(self, rules: Mapping[str | None, Expression], entries: Rules, exit: str | None) -> Rules:
+        """Each of the first grammar's `rules`, with each of the HMM's `entries`. A span can end only at its `exit`."""
+        onward: Rules = {}
+        for state, move in entries.items():
+            for target, weight in rules.items():
+                if target is not None:
+                    onward[self._name(_Span(target, state, exit))] = _times(weight, move)
+                elif state == exit:
+                    onward[None] = _times(weight, move)
+        return onward
 
-    def _emission(self, name: str, states: dict[Place, str]) -> Emission | None:
-        """None if no column suits all the states."""
-        first, second = self.first, self.second
-        key = first.readings[name], *(second.readings[state] for state in states.values())
+    def _nonterminal(self, span: _Span) -> Nonterminal:
+        source = self.first.nonterminals[span.name]
+        blank = replace(source, name=self._names[span], rules={}, split=None)
+        if source.split:
+            return self._bifurcation(blank, span, source.split)
+        if span.name not in self.first.models:
+            return replace(blank, rules=self._onward(source.rules, {span.entry: 1.0}, span.exit))
+        if span.entry is None:  # the HMM has ended, so nothing can be emitted
+            return blank
+
+        places = self.first.models[span.name].places
+        if RIGHT in places and not span.step:
+            return replace(blank, rules=self._choices_of_last_state(span))
+        emitters = {}
+        entries: Rules = {span.entry: 1.0}
+        if LEFT in places:
+            emitters[LEFT] = span.entry
+            entries = self.hmm.moves(span.entry)
+        if RIGHT in places:
+            emitters[RIGHT] = str(span.exit)
+        emission = self._emission(span.name, emitters)
+        if emission is None:
+            return blank
+        return replace(blank, emission=emission, rules=self._onward(source.rules, entries, span.exit))
+
+    def _bifurcation(self, blank: Nonterminal, span: _Span, halves: tuple[str, str]) -> Nonterminal:
+        if span.step:
+            left = self._name(_Span(halves[0], span.entry, span.middle))
+            right = self._name(_Span(halves[1], span.middle, span.exit))
+            return replace(blank, split=(left, right))
+        middles: list[str | None] = list(self.hmm.states)
+        if span.exit is None:
+            middles.append(None)
+        names = [self._name(span._replace(step="/split", middle=middle)) for middle in middles]
+        return replace(blank, rules=dict.fromkeys(names, 1.0))
+
+    def _choices_of_last_state(self, span: _Span) -> Rules:
+        choices: Rules = {}
+        for state in self.hmm.states:
+            move = self.hmm.moves(state).get(span.exit)
+            if move:
+                choices[self._name(span._replace(step="/emit", exit=state))] = move
+        return choices
+
+    def _emission(self, name: str, emitters: dict[Place, str]) -> Emission | None:
+        """The first grammar's `name` emits with the HMM's state at each place. None if no column suits them all."""
+        chain, places = self._chain_for(name, emitters)
+        if not chain.initial:
+            return None
+        left = []
+        right = []
+        for terminal, place in zip(reversed(chain.terminals), places, strict=True):
+            slot = Slot(terminal, context=place not in emitters)
+            if place.side == LEFT.side:
+                left.append(slot)
+            else:
+                right.append(slot)
+        return Emission(tuple(left), tuple(right), self._annotations(name, emitters))
+
+    def _annotations(self, name: str, emitters: dict[Place, str]) -> tuple[Annotation, ...]:
+        labels = dict(self.first.labels[name])
+        for place, state in emitters.items():
+            for (row, _), label in self.second.labels[state].items():
+                labels[row, place] = label
+        annotations = []
+        for row in dict.fromkeys(row for row, _ in labels):
+            label = "".join(labels.get((row, place), UNLABELLED) for place in emitters)
+            annotations.append(Annotation(row, {label: 1.0}))
+        return tuple(annotations)
+
+    def _chain_for(self, name: str, emitters: dict[Place, str]) -> _JointChain:
+        models = [self.first.models[name]]
+        models += [self.second.models[state] for state in emitters.values()]
+        key = tuple(models)
         if key not in self.chains:
-            readings = list(key)
-            if RIGHT in states:
-                if len(key[-1].places) > 1:
+            if RIGHT in emitters:
+                if len(models[-1].places) > 1:
                     cause = "must emit single columns without context, because the first emits on the right"
                     raise GrammarError(f"the second grammar of this product {cause}", self.origin)
-                readings[-1] = replace(key[-1], places=(RIGHT,))
-            self.chains[key] = self._chain(_joint(readings, len(first.grammar.alphabet.tokens)))
-        chain, places = self.chains[key]
-        slots = [
-            Slot(terminal, False, place not in states)
-            for terminal, place in zip(chain.terminals[::-1], places, strict=True)
-        ]
-        labels = first.labels[name] | {
-            (row, place): label for place, state in states.items() for (row, _), label in second.labels[state].items()
-        }
-        notes = (
-            Annotation(row, {"".join(labels.get((row, place), UNLABELLED) for place in states): 1.0})
-            for row in dict.fromkeys(row for row, _ in labels)
-        )
-        left = sum(side == 0 for side, _ in places)
-        return Emission(tuple(slots[:left]), tuple(slots[left:]), tuple(notes)) if chain.initial else None
+                models[-1] = replace(models[-1], places=(RIGHT,))
+            self.chains[key] = self._new_chain(_joint_model(models, len(self.first.grammar.alphabet.tokens)))
+        return self.chains[key]
 
-    def _chain(self, joint: Contribution) -> tuple[Chain, tuple[Place, ...]]:
+    def _new_chain(self, joint: ColumnModel) -> _JointChain:
         """A chain's first terminal varies fastest, so its terminals are the places in reverse."""
         terminals = tuple(f"J{len(self.chains) + 1}_{k}" for k in range(len(joint.places), 0, -1))
         initial = {state: share for state, share in enumerate(joint.initial.tolist()) if share}
-        pairs = () if joint.rates is None else np.argwhere(joint.rates).tolist()
-        rates = {(i, j): float(joint.rates[i, j]) for i, j in pairs if i in initial and j in initial}  # type: ignore[index]
+        rates = {}
+        if joint.rates is not None:
+            for source, target in np.argwhere(joint.rates).tolist():
+                if source in initial and target in initial:
+                    rates[source, target] = float(joint.rates[source, target])
         space = StateSpace(self.first.grammar.alphabet.tokens, len(terminals))
-        return Chain(terminals, space, "irrev", initial, rates, origin=self.origin), joint.places
-
-    def nonterminal(self, kind: str, name: str, entry: str | None, last: str | None, *more: str | None) -> Nonterminal:
-        source, states = self.first.nonterminals[name], list(self.second.readings)
-        made = replace(source, name=self.names[kind, name, entry, last, *more], rules={}, split=None)
-        places = self.first.readings[name].places if name in self.first.readings else ()
-        if source.split and kind:
-            halves = self.name("", source.split[0], entry, more[0]), self.name("", source.split[1], more[0], last)
-            return replace(made, split=halves)
-        if source.split:
-            middles = [*states, *[None] * (last is None)]
-            return replace(made, rules={self.name("/split", name, entry, last, middle): 1.0 for middle in middles})
-        if not places:
-            return replace(made, rules=self._onward(dict(source.rules), {entry: 1.0}, last))
-        if entry is None:
-            return made
-        if RIGHT in places and not kind:  # choose the state that emits the last column
-            moves = {state: self.moves(state).get(last) for state in states}
-            return replace(
-                made, rules={self.name("/emit", name, entry, to): move for to, move in moves.items() if move}
-            )
-        emitters = {place: str(state) for place, state in ((LEFT, entry), (RIGHT, last)) if place in places}
-        if (emission := self._emission(name, emitters)) is None:
-            return made
-        entries: Rules = self.moves(entry) if LEFT in places else {entry: 1.0}
-        return replace(made, emission=emission, rules=self._onward(dict(source.rules), entries, last))
+        return _JointChain(Chain(terminals, space, "irrev", initial, rates, origin=self.origin), joint.places)
 
 
-def _useful(nonterminals: list[Nonterminal]) -> list[Nonterminal]:
+def _able_to_end(nonterminals: Sequence[Nonterminal]) -> set[str | None]:
+    """Their names, and None for the end itself."""
+    able: set[str | None] = {None}
+
+    def can_end(nonterminal: Nonterminal) -> bool:
+        if nonterminal.split:
+            return able.issuperset(nonterminal.split)
+        return not able.isdisjoint(nonterminal.rules)
+
+    while True:
+        newly_able = [each.name for each in nonterminals if each.name not in able and can_end(each)]
+        if not newly_able:
+            return able
+        able.update(newly_able)
+
+
+def _useful(nonterminals: Sequence[Nonterminal]) -> list[Nonterminal]:
     """Those that can end, and that the first can then reach."""
-    ending: set[str | None] = {None}
-    while more := [
-        each.name
-        for each in nonterminals
-        if each.name not in ending
-        and (ending.issuperset(each.split) if each.split else not ending.isdisjoint(each.rules))
-    ]:
-        ending.update(more)
-    by_name, kept, waiting = {each.name: each for each in nonterminals}, {}, [nonterminals[0].name]
+    able_to_end = _able_to_end(nonterminals)
+    by_name = {each.name: each for each in nonterminals}
+    kept = {}
+    waiting = [nonterminals[0].name]
     while waiting:
-        if (each := by_name[waiting.pop()]).name not in kept:
-            kept[each.name] = replace(each, rules={to: weight for to, weight in each.rules.items() if to in ending})
-            waiting += filter(None, each.split or kept[each.name].rules)
+        nonterminal = by_name[waiting.pop()]
+        if nonterminal.name in kept:
+            continue
+        rules = {target: weight for target, weight in nonterminal.rules.items() if target in able_to_end}
+        kept[nonterminal.name] = replace(nonterminal, rules=rules)
+        waiting += nonterminal.split or [target for target in rules if target is not None]
     return list(kept.values())
 
 
+def _joint_parameters(first: Factor, second: Factor) -> Parameters:
+    return Parameters(
+        groups=tuple(first.groups + second.groups),
+        values=first.values | second.values,
+        pseudocounts=first.pseudocounts | second.pseudocounts,
+        counted_count=independent_counts(first.counted + second.counted),
+    )
+
+
 def multiply(name: str, first: Grammar, second: Grammar, origin: Origin) -> Grammar:
-    if shared := set(first.annotation_rows) & set(second.annotation_rows):
-        raise GrammarError(f"both grammars of this product annotate the row {min(shared)}", origin)
+    shared_rows = set(first.annotation_rows) & set(second.annotation_rows)
+    if shared_rows:
+        raise GrammarError(f"both grammars of this product annotate the row {min(shared_rows)}", origin)
     if first.genetic_code and second.genetic_code and first.genetic_code != second.genetic_code:
         raise GrammarError("the two grammars of this product have different genetic codes", origin)
-    one, other = Factor(first), Factor(second)
-    product = _Product(one, other, origin)
-    entries = product.arrivals(second.nonterminals[0].name)
-    rules: Rules = {product.name("", first.nonterminals[0].name, state, None): move for state, move in entries.items()}
-    made = [Nonterminal(f"{name}/start", rules=rules, origin=origin)]
-    while product.waiting:
-        made.append(product.nonterminal(*product.waiting.pop()))
-    made = _useful(made)
-    used = {each.emission.slots[0].terminal for each in made if each.emission}
+    product = _Product(Factor(first), Factor(second), origin)
+    nonterminals = _useful(product.nonterminals(f"{name}/start"))
+    used_terminals = {each.emission.slots[0].terminal for each in nonterminals if each.emission}
+    chains = [chain for chain, _ in product.chains.values() if used_terminals.intersection(chain.terminals)]
+    fitted_trees = {**second.training.fitted_trees, **first.training.fitted_trees}
     return Grammar(
         name,
         first.alphabet,
-        tuple(made),
-        tuple(chain for chain, _ in product.chains.values() if chain.terminals[-1] in used),
-        parameters=Parameters(
-            (*one.groups, *other.groups),
-            one.values | other.values,
-            one.pseudocounts | other.pseudocounts,
-            counted_count=independent_counts(one.counted + other.counted),
-        ),
-        training=Training(
-            parametric=True, fitted_trees={**second.training.fitted_trees, **first.training.fitted_trees}
-        ),
-        genetic_code=first.genetic_code or second.genetic_code,
+        tuple(nonterminals),
+        tuple(chains),
+        parameters=_joint_parameters(product.first, product.second),
+        training=Training(parametric=True, fitted_trees=fitted_trees),
         reading=Reading(fold_string_tag=first.reading.fold_string_tag, span_limit=first.reading.span_limit),
         prediction=Prediction(decoding=first.prediction.decoding),
         reporting=Reporting(segments=first.reporting.segments + second.reporting.segments),
         global_weights=True,
+        genetic_code=first.genetic_code or second.genetic_code,
         origin=origin,
     )
 
 
 def with_product(form: Form, grammars: list[Grammar], warn: Warn) -> list[Grammar]:
     """The product takes the place of its two factors."""
-    clauses, by_name = Clauses(form, ("name", "of"), warn), {each.name: each for each in grammars}
+    clauses = Clauses(form, ("name", "of"), warn)
+    by_name = {each.name: each for each in grammars}
     names = clauses.atoms("of")
     if len(names) != 2 or names[0] == names[1]:
         raise GrammarError("(of ...) names two different grammars of this file", form.origin)
-    for name in (name for name in names if name not in by_name):
-        raise GrammarError(f"this file has no grammar {name!r}{suggestion(name, by_name)}", form.origin)
+    for name in names:
+        if name not in by_name:
+            raise GrammarError(f"this file has no grammar {name!r}{suggestion(name, by_name)}", form.origin)
     product = multiply("_".join(clauses.atom("name").split()), by_name[names[0]], by_name[names[1]], form.origin)
-    return [*(each for each in grammars if each.name not in names), product]
+    others = [each for each in grammars if each.name not in names]
+    return [*others, product]

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Iterable
 
 from xrate.formats.files import read_text
-from xrate.formats.substitution_models import read_substitution_model
+from xrate.formats.matrices.reading import read_substitution_model
 from xrate.language.clauses import Warn
 from xrate.language.context import MacroContext
 from xrate.language.expansion import Expansion, expand

@@ -1,104 +1,50 @@
 """A small Scheme for `&scheme` blocks. It has no input, output or system calls, and a fixed budget of work."""
 
-import math
-import operator
 from collections import ChainMap
 from collections.abc import Callable, Iterator
-from functools import reduce
-from itertools import pairwise
 from typing import Any
 
 from xrate.language.operators import MAX_ATOM_LENGTH, number_text
 from xrate.language.scheme_library import Library
+from xrate.language.scheme_primitives import MAX_LIST_LENGTH, PRIMITIVES
 from xrate.language.sexpr import MAX_NESTING, Form, Item, Quoted, as_number, excerpt, make_form
 from xrate.model.errors import NOWHERE, GrammarError, Origin, XrateError, suggestion
 
 MAX_STEPS = 1_000_000
-MAX_LIST_LENGTH = 100_000
+_ITEMS_PER_STEP = 50  # of the lists that a procedure is given
+_STEPS_OF_COSTLY_CALL = 5_000
 
 Scope = ChainMap[str, Any]
 
 
-def _folding(function: Callable, identity: float) -> Callable:
-    return lambda *terms: float(reduce(function, map(float, terms if len(terms) > 1 else (identity, *terms))))
-
-
-def _comparing(function: Callable) -> Callable:
-    return lambda *terms: all(function(float(left), float(right)) for left, right in pairwise(terms))
-
-
-def _iota(count: float, start: float = 0, step: float = 1) -> list[float]:
-    return [float(start + k * step) for k in range(int(min(count, MAX_LIST_LENGTH + 1)))]
-
-
-def _list_ref(items: list, index: float) -> Any:
-    if not 0 <= index < len(items):
-        raise ValueError(f"a list of {len(items)} has no item {index:g}")
-    return items[int(index)]
-
-
-_PRIMITIVES: dict[str, Any] = {
-    "#t": True,
-    "#f": False,
-    "+": _folding(operator.add, 0),
-    "-": _folding(operator.sub, 0),
-    "*": _folding(operator.mul, 1),
-    "/": _folding(operator.truediv, 1),
-    "=": _comparing(operator.eq),
-    "<": _comparing(operator.lt),
-    ">": _comparing(operator.gt),
-    "<=": _comparing(operator.le),
-    ">=": _comparing(operator.ge),
-    "abs": abs,
-    "min": min,
-    "max": max,
-    "exp": math.exp,
-    "log": math.log,
-    "sqrt": math.sqrt,
-    "expt": math.pow,
-    "modulo": lambda left, right: float(left) % float(right),
-    "not": lambda value: value is False,
-    "null?": lambda value: value == [],
-    "list": lambda *items: list(items),
-    "cons": lambda first, rest: [first, *rest],
-    "car": lambda items: _list_ref(items, 0),
-    "cdr": lambda items: items[1:],
-    "length": lambda items: float(len(items)),
-    "append": lambda *lists: [item for items in lists for item in items],
-    "reverse": lambda items: items[::-1],
-    "list-ref": _list_ref,
-    "iota": _iota,
-    "string-append": lambda *parts: Quoted("".join(parts)),
-    "string->symbol": lambda text: "".join([text, ""]),
-    "symbol->string": lambda text: Quoted("".join([text, ""])),
-    "number->string": lambda number: Quoted(number_text(number)),
-}
+def _datum(item: Item) -> Any:
+    if isinstance(item, Form):
+        return make_form(_read(item), item.origin)
+    number = None if isinstance(item, Quoted) else as_number(item)
+    return item if number is None else number
 
 
 def _read(items: Form) -> Iterator[Any]:
     """Turn atoms into numbers, and apostrophes into `quote` forms."""
-    rest = iter(items)
-    for item in rest:
-        quoted = isinstance(item, str) and not isinstance(item, Quoted) and item[:1] == "'"
-        datum: Any = (item[1:] or next(rest, make_form())) if quoted else item
-        if isinstance(datum, Form):
-            datum = make_form(_read(datum), datum.origin)
-        elif not isinstance(datum, Quoted) and (number := as_number(datum)) is not None:
-            datum = number
-        yield make_form(["quote", datum], items.origin) if quoted else datum
+    remaining = iter(items)
+    for item in remaining:
+        if isinstance(item, Form | Quoted) or not item.startswith("'"):
+            yield _datum(item)
+            continue
+        # In '(a b), the apostrophe is an atom of its own.
+        quoted = item[1:] or next(remaining, make_form())
+        yield make_form(["quote", _datum(quoted)], items.origin)
 
 
 class Scheme:
-    """Definitions last from one block to the next."""
+    """Definitions last from one block to the next. `codon_table` gives the genetic code, if it is wanted."""
 
     def __init__(self, codon_table: Callable[[], dict[str, str]]) -> None:
         self.library = Library(codon_table)
         self.steps_left = MAX_STEPS
-        self.origin: Origin = NOWHERE
-        self.top: Scope = ChainMap({}, _PRIMITIVES, self.library.definitions)
-        self.top["map"] = lambda function, *lists: [self._call(function, row) for row in zip(*lists, strict=False)]
-        self.top["apply"] = self._call
-        self.top["equal?"] = self.top["eq?"] = lambda left, right: self._to_item(left) == self._to_item(right)
+        self.origin: Origin = NOWHERE  # of the expression that is being evaluated
+        own_procedures = {"map": self._map, "apply": self._call, "equal?": self._equal, "eq?": self._equal}
+        self.top: Scope = ChainMap({}, PRIMITIVES | self.library.definitions | own_procedures)
 
     def run(self, block: Form) -> list[Item]:
         """The values of those expressions in `block` that have one."""
@@ -128,17 +74,25 @@ class Scheme:
             return value
         raise ValueError("its value cannot be written in a grammar")
 
-    def _call(self, function: Any, arguments: Any) -> Any:
-        if not callable(function):
-            raise TypeError(f"{excerpt(self._to_item(function))} is not a procedure")
-        if function in (min, max):
-            arguments = [list(map(float, arguments))]
-        self._spend(sum(len(argument) for argument in arguments if isinstance(argument, list)) // 50)
-        value = function(*arguments)
-        size = len(value) if isinstance(value, list | str) else 0
-        if size > (MAX_LIST_LENGTH if isinstance(value, list) else MAX_ATOM_LENGTH):
-            raise ValueError("a list or string grew too long")
-        self._spend(1 + size + 5_000 * (function in self.library.costly))
+    def _map(self, procedure: Any, *lists: list) -> list:
+        return [self._call(procedure, arguments) for arguments in zip(*lists, strict=False)]
+
+    def _equal(self, left: Any, right: Any) -> bool:
+        return self._to_item(left) == self._to_item(right)
+
+    def _call(self, procedure: Any, arguments: Any) -> Any:
+        if not callable(procedure):
+            raise TypeError(f"{excerpt(self._to_item(procedure))} is not a procedure")
+        items_given = sum(len(argument) for argument in arguments if isinstance(argument, list))
+        self._spend(1 + items_given // _ITEMS_PER_STEP)
+        if procedure in self.library.costly:
+            self._spend(_STEPS_OF_COSTLY_CALL)
+        value = procedure(*arguments)
+        if isinstance(value, list | str):
+            longest = MAX_LIST_LENGTH if isinstance(value, list) else MAX_ATOM_LENGTH
+            if len(value) > longest:
+                raise ValueError("a list or string grew too long")
+            self._spend(len(value))
         return value
 
     def _evaluate(self, expression: Any, scope: Scope) -> Any:
@@ -158,39 +112,65 @@ class Scheme:
                 return None
             case "define", [[name, *parameters], *body]:
                 scope[name] = self._procedure(parameters, body, scope)
+                return None
             case "define", [str(name), value]:
                 scope[name] = self._evaluate(value, scope)
+                return None
             case "lambda", [[*parameters], *body]:
                 return self._procedure(parameters, body, scope)
             case "if", [test, *branches]:
-                return self._sequence(branches[1:] if self._evaluate(test, scope) is False else branches[:1], scope)
+                chosen = branches[:1] if self._holds(test, scope) else branches[1:]
+                return self._sequence(chosen, scope)
             case "cond", clauses:
-                for test, *body in clauses:
-                    if test == "else" or self._evaluate(test, scope) is not False:
-                        return self._sequence(body, scope)
+                return self._cond(clauses, scope)
             case "let" | "let*", [[*bindings], *body]:
-                inner = scope.new_child()
-                for name, value in bindings:
-                    inner[name] = self._evaluate(value, scope if head == "let" else inner)
-                return self._sequence(body, inner)
+                return self._let(bindings, body, scope, in_turn=head == "let*")
             case "begin", body:
                 return self._sequence(body, scope)
-            case "and" | "or", terms:
-                value = head == "and"
-                for term in terms:
-                    value = self._evaluate(term, scope)
-                    if (value is False) == (head == "and"):
-                        break
-                return value
-            case _:
-                function, *arguments = [self._evaluate(part, scope) for part in expression]
-                self.origin = expression.origin
-                return self._call(function, arguments)
+            case "and", terms:
+                return self._and(terms, scope)
+            case "or", terms:
+                return self._or(terms, scope)
+        procedure, *arguments = [self._evaluate(part, scope) for part in expression]
+        self.origin = expression.origin
+        return self._call(procedure, arguments)
+
+    def _holds(self, test: Any, scope: Scope) -> bool:
+        return self._evaluate(test, scope) is not False
+
+    def _cond(self, clauses: list, scope: Scope) -> Any:
+        for test, *body in clauses:
+            if test == "else" or self._holds(test, scope):
+                return self._sequence(body, scope)
         return None
 
+    def _let(self, bindings: list, body: list, scope: Scope, in_turn: bool) -> Any:
+        """If they are bound `in_turn`, each value can use the names before it."""
+        inner = scope.new_child()
+        for name, value in bindings:
+            inner[name] = self._evaluate(value, inner if in_turn else scope)
+        return self._sequence(body, inner)
+
+    def _and(self, terms: list, scope: Scope) -> Any:
+        value = True
+        for term in terms:
+            value = self._evaluate(term, scope)
+            if value is False:
+                break
+        return value
+
+    def _or(self, terms: list, scope: Scope) -> Any:
+        for term in terms:
+            value = self._evaluate(term, scope)
+            if value is not False:
+                return value
+        return False
+
     def _sequence(self, body: list, scope: Scope) -> Any:
-        values = [self._evaluate(expression, scope) for expression in body]
-        return values[-1] if values else None
+        value = None
+        for expression in body:
+            value = self._evaluate(expression, scope)
+        return value
 
     def _procedure(self, parameters: list, body: list, scope: Scope) -> Callable:
         def procedure(*arguments: Any) -> Any:

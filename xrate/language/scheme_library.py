@@ -24,8 +24,10 @@ def _discrete_gamma_medians(shape: float, rate: float, classes: float) -> list[f
 
     if not (shape > 0 and rate > 0 and 1 <= classes <= MAX_CLASSES):
         raise ValueError(f"discrete-gamma-medians needs a positive shape and rate, and 1 to {MAX_CLASSES:,} classes")
-    medians = gammaincinv(shape, (np.arange(int(classes)) + 0.5) / int(classes))
-    return (medians * (shape / rate / float(medians.mean()))).tolist()
+    levels = (np.arange(int(classes)) + 0.5) / int(classes)
+    medians = gammaincinv(shape, levels)
+    mean = shape / rate
+    return (medians * (mean / float(medians.mean()))).tolist()
 
 
 @cache

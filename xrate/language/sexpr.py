@@ -9,9 +9,13 @@ import sexpdata
 from xrate.model.errors import NOWHERE, GrammarError, Origin
 
 MAX_NESTING = 100
+_EXCERPT_LENGTH = 60
 
-_TOKEN = re.compile(r'[()\n]|[^\s();"][^\s();]*|;.*|"(?:[^"\\]|\\[\s\S])*"|"')
 _PLAIN_ATOM = re.compile(r'[^\s();"][^\s();]*')
+_COMMENT = r";.*"
+_STRING = r'"[^"\\]*(?:\\[\s\S][^"\\]*)*"'
+_UNCLOSED_QUOTE = '"'
+_TOKEN = re.compile("|".join([r"[()\n]", _PLAIN_ATOM.pattern, _COMMENT, _STRING, _UNCLOSED_QUOTE]))
 _NUMBER = re.compile(r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
 
 
@@ -46,9 +50,16 @@ class _Parser(sexpdata.Parser):
 
     string: str
 
+    def _unquote(self, token: str) -> Quoted:
+        self.string = token
+        _, text = self.parse_str(0)
+        return Quoted(text)
+
     def parse_file(self, path: str) -> Form:
-        line, origin = 1, Origin(path, 1)
-        current, enclosing = make_form((), origin), []
+        line = 1
+        origin = Origin(path, line)  # the forms of a line share one
+        current = make_form((), origin)
+        enclosing = []
         for token in _TOKEN.findall(self.string):
             first = token[0]
             if first == "(":
@@ -67,10 +78,9 @@ class _Parser(sexpdata.Parser):
             elif first == "\n":
                 line += 1
             elif first == '"':
-                if len(token) == 1:
+                if token == _UNCLOSED_QUOTE:
                     raise GrammarError("this '\"' is never closed", Origin(path, line))
-                self.string = token
-                current.append(Quoted(self.parse_str(0)[1]))
+                current.append(self._unquote(token))
                 line += token.count("\n")
             elif first != ";":
                 current.append(token)
@@ -102,7 +112,14 @@ def format_item(item: str | Iterable) -> str:
     return format_atom(item) if isinstance(item, str) else f"({' '.join(map(format_item, item))})"
 
 
+def format_words(items: Iterable[Item]) -> str:
+    """As a message or a free text shows them: atoms are never quoted."""
+    return " ".join(item if isinstance(item, str) else format_item(item) for item in items)
+
+
 def excerpt(item: Item) -> str:
     """An item, cut short to fit in a message."""
     text = format_item(item)
-    return text if len(text) <= 60 else text[:56] + " ..."
+    if len(text) <= _EXCERPT_LENGTH:
+        return text
+    return text[: _EXCERPT_LENGTH - len(" ...")] + " ..."

@@ -19,13 +19,17 @@ class Alphabet:
     extensions: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     wildcard: str = "*"
 
+    def _complemented(self, tokens: frozenset[str]) -> frozenset[str]:
+        partner = dict(zip(self.tokens, self.complement or self.tokens, strict=True))
+        return frozenset(partner[token] for token in tokens)
+
     @cached_property
     def _meanings(self) -> list[frozenset[str]]:
         """The tokens that each symbol stands for, closed under complement."""
-        groups = [(token,) for token in self.tokens] + list(self.extensions.values())
-        partner = dict(zip(self.tokens, self.complement or self.tokens, strict=True))
-        groups += [tuple(partner[token] for token in group) for group in groups]
-        return list(dict.fromkeys(map(frozenset, groups)))
+        meanings = [frozenset([token]) for token in self.tokens]
+        meanings += [frozenset(tokens) for tokens in self.extensions.values()]
+        meanings += [self._complemented(meaning) for meaning in meanings]
+        return list(dict.fromkeys(meanings))
 
     @property
     def missing(self) -> int:
@@ -39,7 +43,8 @@ class Alphabet:
     def weights(self) -> np.ndarray:
         """[symbol, token]: 1/k for each token of a k-fold code; 1 throughout for the wildcard and the gap."""
         table = np.ones((self.gap + 1, len(self.tokens)))
-        table[: self.missing] = [[(token in group) / len(group) for token in self.tokens] for group in self._meanings]
+        for symbol, meaning in enumerate(self._meanings):
+            table[symbol] = [1 / len(meaning) if token in meaning else 0.0 for token in self.tokens]
         return table
 
     @cached_property
@@ -50,19 +55,22 @@ class Alphabet:
     @cached_property
     def complements(self) -> np.ndarray:
         """The symbol that shows the complement of each symbol."""
-        partner = dict(zip(self.tokens, self.complement or self.tokens, strict=True))
-        flipped = [self._meanings.index(frozenset(partner[token] for token in group)) for group in self._meanings]
-        return np.array([*flipped, self.missing, self.gap], np.uint8)
+        symbols = [self._meanings.index(self._complemented(meaning)) for meaning in self._meanings]
+        return np.array([*symbols, self.missing, self.gap], np.uint8)
 
     @cached_property
     def symbols(self) -> dict[str, int]:
         """The symbol for each character but the gaps. Case is ignored unless the tokens tell cases apart."""
         table = {self.wildcard: self.missing}
-        table |= {letter: self._meanings.index(frozenset(group)) for letter, group in self.extensions.items()}
-        table |= {token: number for number, token in enumerate(self.tokens)}
-        if len({token.lower() for token in self.tokens}) == len(self.tokens):
-            table = {letter.swapcase(): symbol for letter, symbol in table.items()} | table
-        return table
+        for code, tokens in self.extensions.items():
+            table[code] = self._meanings.index(frozenset(tokens))
+        for symbol, token in enumerate(self.tokens):
+            table[token] = symbol
+        case_matters = len({token.lower() for token in self.tokens}) < len(self.tokens)
+        if case_matters:
+            return table
+        in_other_case = {letter.swapcase(): symbol for letter, symbol in table.items()}
+        return in_other_case | table
 
     @cached_property
     def translations(self) -> dict[str, tuple[dict[int, int], bytes]]:

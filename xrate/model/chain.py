@@ -20,7 +20,8 @@ class StateSpace:
 
     @property
     def size(self) -> int:
-        return len(self.tokens) ** self.width * max(len(self.classes), 1)
+        words = len(self.tokens) ** self.width
+        return words * max(len(self.classes), 1)
 
     def token_at(self, state: int, position: int) -> int:
         return state // len(self.tokens) ** position % len(self.tokens)
@@ -29,8 +30,11 @@ class StateSpace:
         return state // len(self.tokens) ** self.width
 
     def spell(self, state: int) -> list[str]:
-        letters = [self.tokens[self.token_at(state, position)] for position in range(self.width)]
-        return [*letters, self.classes[self.class_of(state)]] if self.classes else letters
+        """A token for each terminal, and then any hidden class."""
+        spelling = [self.tokens[self.token_at(state, position)] for position in range(self.width)]
+        if self.classes:
+            spelling.append(self.classes[self.class_of(state)])
+        return spelling
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +52,7 @@ class Chain:
 
 @dataclass(frozen=True, eq=False)
 class HybridChain:
-    """A choice of chain for each branch, by the node's value for the `#=GS` tag `row`.
+    """A choice of chain for each branch, by the node's value for the `#=GS` tag `row`, or else its tree label.
 
     `components` maps each label to the number of a chain of the grammar; the first is the default.
     """

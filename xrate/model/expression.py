@@ -5,7 +5,11 @@ from typing import TypeAlias
 
 Expression: TypeAlias = float | str | tuple
 
-SUM, PRODUCT, QUOTIENT, POWER, CONST = "+", "*", "/", "^", "const"
+SUM = "+"
+PRODUCT = "*"
+QUOTIENT = "/"
+POWER = "^"
+CONST = "const"  # the value of its operand, which training does not see through
 
 # The number of operands of each function that a grammar may call.
 FUNCTIONS = {"gamma-class": 3, "beta-quantile": 3}
@@ -14,15 +18,21 @@ FUNCTIONS = {"gamma-class": 3, "beta-quantile": 3}
 def parameters_in(expression: Expression, through_const: bool = True) -> Iterator[str]:
     if isinstance(expression, str):
         yield expression
-    elif isinstance(expression, tuple) and (through_const or expression[0] != CONST):
-        for operand in expression[1:]:
-            yield from parameters_in(operand, through_const)
+    elif isinstance(expression, tuple):
+        operator, *operands = expression
+        if through_const or operator != CONST:
+            for operand in operands:
+                yield from parameters_in(operand, through_const)
 
 
 def renamed(expression: Expression, prefix: str) -> Expression:
+    """With `prefix` before the name of each parameter."""
+    if isinstance(expression, str):
+        return prefix + expression
     if isinstance(expression, tuple):
-        return (expression[0], *(renamed(operand, prefix) for operand in expression[1:]))
-    return prefix + expression if isinstance(expression, str) else expression
+        operator, *operands = expression
+        return (operator, *[renamed(operand, prefix) for operand in operands])
+    return expression
 
 
 def factors_of(expression: Expression) -> Iterator[Expression]:
@@ -31,7 +41,8 @@ def factors_of(expression: Expression) -> Iterator[Expression]:
         for operand in expression[1:]:
             yield from factors_of(operand)
     elif isinstance(expression, tuple) and expression[0] == QUOTIENT:
-        yield from factors_of(expression[1])
-        yield (QUOTIENT, 1.0, expression[2])
+        _, numerator, denominator = expression
+        yield from factors_of(numerator)
+        yield (QUOTIENT, 1.0, denominator)
     else:
         yield expression

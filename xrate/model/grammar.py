@@ -26,6 +26,8 @@ class Slot(NamedTuple):
 
 
 class GapModel(NamedTuple):
+    """Weighs the pattern of gaps in an emission's columns, as insertions and deletions on the tree."""
+
     extend_prob: float
     end_prob: float
     insert_rate: float
@@ -43,6 +45,8 @@ class Annotation:
 
 @dataclass(frozen=True)
 class Emission:
+    """The terminals at the two ends of a span, and what the rule says of their labels and gaps."""
+
     left: tuple[Slot, ...]
     right: tuple[Slot, ...]
     annotations: tuple[Annotation, ...] = ()
@@ -61,14 +65,18 @@ class Emission:
     @cached_property
     def widths(self) -> tuple[int, int]:
         """How many columns are emitted on the left and on the right."""
-        return sum(not slot.context for slot in self.left), sum(not slot.context for slot in self.right)
+        on_left = sum(not slot.context for slot in self.left)
+        on_right = sum(not slot.context for slot in self.right)
+        return on_left, on_right
 
     @cached_property
     def offsets(self) -> dict[Slot, tuple[int, int]]:
         """Each slot's column as (side, offset): from the span's start on side 0, from its end on side 1."""
-        before = len(self.left) - self.widths[0]
-        places = {slot: (0, k - before) for k, slot in enumerate(self.left)}
-        return places | {slot: (1, k - self.widths[1]) for k, slot in enumerate(self.right)}
+        emitted_on_left, emitted_on_right = self.widths
+        left_context = len(self.left) - emitted_on_left
+        from_start = {slot: (0, offset) for offset, slot in enumerate(self.left, -left_context)}
+        from_end = {slot: (1, offset) for offset, slot in enumerate(self.right, -emitted_on_right)}
+        return from_start | from_end
 
 
 @dataclass(frozen=True)
@@ -166,6 +174,8 @@ class TrackComponent(NamedTuple):
 
 @dataclass(frozen=True)
 class Track:
+    """A `wiggle` form: for each column, the weighted sum of its components' posteriors."""
+
     name: str
     components: tuple[TrackComponent, ...]
 

@@ -6,40 +6,59 @@ from collections.abc import Container
 
 import numpy as np
 
-OPENERS, CLOSERS = "<([{", ">)]}"
+Pairs = list[tuple[int, int]]  # the left and the right column of each
+
+OPENERS = "<([{"
+CLOSERS = ">)]}"
 UNPAIRED = "~"  # an unpaired column that is no particular kind of loop
+
+_OPENER_OF = dict(zip(CLOSERS, OPENERS, strict=True))
+_PAIRED_MARK = re.compile(f"[A-Za-z{re.escape(OPENERS + CLOSERS)}]")
 _TO_DOT_BRACKET = str.maketrans(OPENERS + CLOSERS + "AaBb", "(((())))[]{}")
+_OUTSIDE = -1  # stands for the pair round the columns that no pair encloses
+
+# How WUSS marks unpaired columns
+_EXTERIOR = ":"
+_HAIRPIN_LOOP = "_"
+_INTERIOR_LOOP = "-"
+_MULTILOOP = ","
 
 
-def _match(structure: str, openers: str, closers: str) -> list[tuple[int, int]] | None:
-    pairs, stack = [], []
+def _match(structure: str, openers: str, closers: str) -> Pairs | None:
+    """Any of the `closers` pairs with the latest of the `openers`. None if they do not balance."""
+    pairs = []
+    open_columns = []
     for found in re.finditer(f"[{re.escape(openers + closers)}]", structure):
         if found[0] in openers:
-            stack.append(found.start())
-        elif not stack:
-            return None
+            open_columns.append(found.start())
+        elif open_columns:
+            pairs.append((open_columns.pop(), found.start()))
         else:
-            pairs.append((stack.pop(), found.start()))
-    return None if stack else pairs
+            return None
+    return None if open_columns else pairs
 
 
-def enclosing_pairs(pairs: list[tuple[int, int]], columns: int) -> np.ndarray:
+def enclosing_pairs(pairs: Pairs, columns: int) -> np.ndarray:
     """For each boundary between columns, the left column of the innermost of the nested `pairs` round it, or -1."""
-    loops = np.full(columns + 1, -1)
+    enclosing = np.full(columns + 1, _OUTSIDE)
     for left, right in sorted(pairs):
-        loops[left + 1 : right + 1] = left
-    return loops
+        enclosing[left + 1 : right + 1] = left
+    return enclosing
 
 
-def nested_pairs(structure: str) -> list[tuple[int, int]] | None:
+def nested_pairs(structure: str) -> Pairs | None:
     """The bracketed pairs, less those that cross a more common kind of bracket. None if the brackets do not balance."""
-    kinds = [_match(structure, opener, closer) for opener, closer in zip(OPENERS, CLOSERS, strict=True)]
-    if None in kinds:
-        return _match(structure, OPENERS, CLOSERS)
-    kept: list[tuple[int, int]] = []
-    for pairs in sorted(filter(None, kinds), key=len, reverse=True):
-        loops = enclosing_pairs(kept, len(structure))
-        kept += [(left, right) for left, right in pairs if loops[left] == loops[right + 1]]
+    kinds = []
+    for closer, opener in _OPENER_OF.items():
+        pairs = _match(structure, opener, closer)
+        if pairs is None:
+            return _match(structure, OPENERS, CLOSERS)
+        if pairs:
+            kinds.append(pairs)
+    kept: Pairs = []
+    for pairs in sorted(kinds, key=len, reverse=True):
+        enclosing = enclosing_pairs(kept, len(structure))
+        kept += [(left, right) for left, right in pairs if enclosing[left] == enclosing[right + 1]]
     return kept
 
 
@@ -47,30 +66,49 @@ def is_structure(marks: Container[str]) -> bool:
     return any(opener in marks for opener in OPENERS) and any(closer in marks for closer in CLOSERS)
 
 
-def all_pairs(structure: str) -> list[tuple[int, int]] | None:
+def all_pairs(structure: str) -> Pairs | None:
     """The nested pairs, then those of pseudoknots: `A` and `a` in WUSS, or brackets of another kind."""
-    if (pairs := nested_pairs(structure)) is None or not is_structure(structure):  # a protein's letters are no knots
+    pairs = nested_pairs(structure)
+    if pairs is None or not is_structure(structure):  # a protein's letters are no knots
         return pairs
-    paired, waiting = {column for pair in pairs for column in pair}, defaultdict(list)
-    for found in (found for found in re.finditer(r"[A-Za-z<>(){}\[\]]", structure) if found.start() not in paired):
+    nested_columns = {column for pair in pairs for column in pair}
+    open_columns: dict[str, list[int]] = defaultdict(list)  # by their mark
+    for found in _PAIRED_MARK.finditer(structure):
         mark = found[0]
+        column = found.start()
+        if column in nested_columns:
+            continue
         if mark in OPENERS or mark.isupper():
-            waiting[mark].append(found.start())
-        elif stack := waiting[OPENERS[CLOSERS.index(mark)] if mark in CLOSERS else mark.upper()]:
-            pairs.append((stack.pop(), found.start()))
+            open_columns[mark].append(column)
+            continue
+        partners = open_columns[_OPENER_OF.get(mark, mark.upper())]
+        if partners:
+            pairs.append((partners.pop(), column))
     return pairs
 
 
-def wuss(pairs: list[tuple[int, int]], columns: int) -> np.ndarray:
+def _loop_mark(inner_pairs: int) -> str:
+    if inner_pairs == 0:
+        return _HAIRPIN_LOOP
+    return _INTERIOR_LOOP if inner_pairs == 1 else _MULTILOOP
+
+
+def wuss(pairs: Pairs, columns: int) -> np.ndarray:
     """Nested pairs as code points of WUSS: brackets show how many multiloops a pair encloses, and loops their kind."""
-    loops, marks, kinds = enclosing_pairs(pairs, columns), np.zeros(columns, int), np.full(columns + 1, ord(":"))
-    inner: dict[int, list[int]] = {left: [] for left, _ in pairs} | {-1: []}
+    enclosing = enclosing_pairs(pairs, columns)
+    brackets = np.zeros(columns, int)
+    loop_marks = np.full(columns + 1, ord(_EXTERIOR))  # by the left column of the pair that closes the loop
+    inner_levels: dict[int, list[int]] = defaultdict(list)  # likewise: the levels of the pairs directly inside
     for left, right in sorted(pairs, reverse=True):
-        level = min(max(inner[left], default=0) + (len(inner[left]) > 1), len(OPENERS) - 1)
-        inner[loops[left]].append(level)
-        marks[left], marks[right] = ord(OPENERS[level]), ord(CLOSERS[level])
-        kinds[left] = ord("_-,"[min(len(inner[left]), 2)])
-    return np.where(marks, marks, kinds[loops[:-1]])
+        inside = inner_levels[left]
+        level = max(inside, default=0)
+        if len(inside) > 1:
+            level = min(level + 1, len(OPENERS) - 1)
+        inner_levels[enclosing[left]].append(level)
+        brackets[left] = ord(OPENERS[level])
+        brackets[right] = ord(CLOSERS[level])
+        loop_marks[left] = ord(_loop_mark(len(inside)))
+    return np.where(brackets, brackets, loop_marks[enclosing[:-1]])
 
 
 def dot_bracket(structure: str) -> str:

@@ -20,5 +20,5 @@ def sizes_of(texts: Sequence[str]) -> np.ndarray:
 
 
 def reverse_complement(text: str) -> str:
-    """Biopython's costs more to import than most runs take."""
+    """Of DNA or RNA. Biopython has this too, but importing it takes longer than most runs."""
     return text.translate(_COMPLEMENT)[::-1]
