@@ -8,7 +8,6 @@ from xrate.language.context import MacroContext
 from xrate.language.counted_groups import FrequencyCounter, with_counted_values
 from xrate.language.grammars import ExpandedFile, read_grammars
 from xrate.language.macros import Expander
-from xrate.language.product import with_product
 from xrate.language.sexpr import Form, Item
 from xrate.language.survey import Observations, Survey
 from xrate.model.grammar import Grammar
@@ -70,5 +69,7 @@ def expand(
         # A product's chains are made from the numbers of its factors, so they must be counted first.
         grammars = with_counted_values(grammars, expander.observations.ask(survey, _counted_values, counter))
     for form in products:
+        from xrate.language.product import with_product  # few files need it, and every command would pay for it
+
         grammars = with_product(form, grammars, warn)
     return Expansion(grammars, expander.options, dict(context.settings), context.genetic_code, expander.observations)

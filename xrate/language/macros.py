@@ -2,8 +2,8 @@
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
-from typing import Any, NamedTuple
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from xrate.language.alphabets import read_alphabet
 from xrate.language.bare_operators import BARE_OPERATORS, apply_bare_operator
@@ -21,11 +21,13 @@ from xrate.language.counting import Counts, spellings_of
 from xrate.language.headers import read_genetic_code, written_genetic_code
 from xrate.language.operators import OPERATORS, apply_operator, is_true, number_text
 from xrate.language.options import checked_value
-from xrate.language.scheme import Scheme
 from xrate.language.sexpr import MAX_NESTING, Form, Item, as_number, excerpt, format_item, format_words, make_form
 from xrate.language.survey import Observations, Survey
 from xrate.model.alphabet import Alphabet
 from xrate.model.errors import GrammarError, Origin, suggestion
+
+if TYPE_CHECKING:
+    from xrate.language.scheme import Scheme
 
 log = logging.getLogger("xrate")
 
@@ -84,7 +86,6 @@ class Expander:
         self._repeats = 1  # of the body of the innermost loop
         self._depth = 0
         self._known_alphabet: Alphabet | None = None
-        self._scheme = Scheme(self._codon_table)
         self._in_scheme = False
         self._counted_in_scheme: list[CountedAtom] = []
 
@@ -298,6 +299,12 @@ class Expander:
         if kind == "integer":
             return _Loop(_integers(listed[0], form), form[3:])
         return _Loop(listed[0], form[3:])
+
+    @cached_property
+    def _scheme(self) -> "Scheme":
+        from xrate.language.scheme import Scheme  # few files need it, and every command would pay for it
+
+        return Scheme(self._codon_table)
 
     def _run_scheme(self, form: Form, out: list, parent: str) -> None:
         was_in_scheme = self._in_scheme
