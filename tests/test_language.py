@@ -1,6 +1,8 @@
 """Reading and writing grammars: expressions, macros, Scheme, and errors that point at their line."""
 
 import re
+import shutil
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +15,7 @@ from scipy.stats import gamma
 from xrate.infer.weights import Weights
 from xrate.language.context import MacroContext
 from xrate.language.macros import Expander
-from xrate.language.presets import preset_names
+from xrate.language.presets import preset_names, preset_path
 from xrate.language.reader import GrammarFile
 from xrate.language.sexpr import format_item, parse_sexpr
 from xrate.language.writer import format_grammars
@@ -69,6 +71,7 @@ def test_expressions(expression, expected):
         ),
         ("(&macro twice (X) X X) (&twice (a b))", "(a b) (a b)"),
         ("(&lookup b ((a 1) (b (2 3)))) (&item 2 (p q))", "(2 3) q"),
+        ("(&rounded-frequency 0.25 x) &LABELS (&foreach-label L L)", "0.5 0"),
         ("(&translate t g a) (&translate AUG)", "* M"),
         ('"a b" t nil 001 [x] it\'s ; comment', '"a b" t nil 001 [x] it\'s'),
         (
@@ -176,6 +179,18 @@ def test_every_preset_is_clean_and_survives_writing(xrate, name):
         with pytest.raises(GrammarError, match=f"the option {option} .*takes"):
             file.grammars(MacroContext([DATA], {option: parse_sexpr("no value")}))
     assert re.search(rf"^{name} +\S", xrate("--list-presets").out, re.M)
+
+
+def test_the_presets_features_are_sequence_ontology_terms(tmp_path):
+    if not shutil.which("gt"):
+        pytest.skip("GenomeTools is not installed")
+    texts = [Path(preset_path(name)).read_text() for name in preset_names()]
+    types = set(re.findall(r"\(type (\w+)\)", "".join(texts)))
+    assert {"CDS", "conserved_region"} < types
+    lines = [f"chr\txrate\t{name}\t1\t9\t.\t+\t0\t.\n" for name in sorted(types)]
+    path = write(tmp_path / "types.gff", "##gff-version 3\n" + "".join(lines))
+    outcome = subprocess.run(["gt", "gff3validator", "-typecheck", "so", path], capture_output=True, text=True)
+    assert outcome.returncode == 0, outcome.stderr
 
 
 def test_the_originals_grammars_survive_writing(conformance, monkeypatch):
