@@ -26,7 +26,9 @@ def multiplied(first, second):
 def columns_and_chances(grammar, nodes):
     """For each emission of a parse: its columns, and its chain's initial probabilities with an axis for each."""
     emissions = {each.name: each.emission for each in grammar.nonterminals if each.emission}
-    for name, start, end in (node for node in nodes if node[0] in emissions):
+    for name, start, end in nodes:
+        if name not in emissions:
+            continue
         found = grammar.chain_of(emissions[name])
         table = np.array([found.initial[state] for state in range(found.space.size)]).reshape((4,) * found.space.width)
         yield [start, end - 1][: found.space.width], table.T
@@ -34,7 +36,8 @@ def columns_and_chances(grammar, nodes):
 
 def pairs_of_parses(first, second, text):
     """Each column, or pair of columns, is drawn from the normalised product of what the two parses expect there."""
-    blank, tokens = Alignment({"A": "-" * len(text)}, Tree((-1,), ("A",), np.zeros(1))), ["acgt".index(x) for x in text]
+    blank = Alignment({"A": "-" * len(text)}, Tree((-1,), ("A",), np.zeros(1)))
+    tokens = ["acgt".index(base) for base in text]
     for (weight, nodes), (other_weight, path) in product(all_parses(first, blank), all_parses(second, blank)):
         expected = {columns[0]: table for columns, table in columns_and_chances(second, path)}
         for columns, table in columns_and_chances(first, nodes):
@@ -50,11 +53,11 @@ def phases(rng):
 @pytest.mark.parametrize("make", [two_zones, stems])
 def test_a_score_is_the_sum_over_pairs_of_parses(make):
     rng = np.random.default_rng(1)
-    first, second, sequence = make(rng), phases(rng), Alignment({"A": "gactc"})
-    both, weights = (
-        api.load_grammar(multiplied(first, second)),
-        list(pairs_of_parses(load(first), load(second), "gactc")),
-    )
+    first = make(rng)
+    second = phases(rng)
+    sequence = Alignment({"A": "gactc"})
+    both = api.load_grammar(multiplied(first, second))
+    weights = list(pairs_of_parses(load(first), load(second), "gactc"))
     assert api.score(both, [sequence]) == pytest.approx([math.log(sum(weights))])
     assert api.score(str(both), [sequence], best=True) == pytest.approx([math.log(max(weights))])
 
@@ -64,7 +67,8 @@ NEUTRAL = f"(grammar (name test) (update-rules 0) {rule('S', 'X S*') + rule('S*'
 
 @pytest.mark.parametrize("make", [two_zones, stems])
 def test_a_neutral_factor_changes_nothing_on_a_tree(make):
-    first, alignment = make(np.random.default_rng(2)), read(stockholm(["gactc", "ggctc", "ga-tt"]))
+    first = make(np.random.default_rng(2))
+    alignment = read(stockholm(["gactc", "ggctc", "ga-tt"]))
     assert api.score(multiplied(first, NEUTRAL), [alignment]) == pytest.approx(api.score(first, [alignment]))
 
 
@@ -80,7 +84,8 @@ def test_words_and_complements_are_read_a_column_at_a_time():
 
 
 def test_samples_follow_the_scores():
-    both = api.load_grammar(multiplied(stems(rng := np.random.default_rng(4)), phases(rng)))
+    rng = np.random.default_rng(4)
+    both = api.load_grammar(multiplied(stems(rng), phases(rng)))
     words = ["".join(word) for word in product("acgt", repeat=2)]
     chances = np.exp(api.score(both, [Alignment({"A": word}) for word in words]))
     drawn = Counter(each.reference for each in api.simulate(both, None, count=6000, columns=2))

@@ -103,8 +103,9 @@ def _site_classes(grammar: Grammar) -> list[_SiteClass]:
         onward = {numbers[target]: weight for target, weight in nonterminal.rules.items() if target is not None}
         rules[source, list(onward)] = evaluate(list(onward.values()), grammar.parameters.values)
     emits = np.array([each.emission is not None for each in grammar.nonterminals])
-    # arrivals[i, j] is the weight with which j is the first to emit, starting from i.
-    arrivals = np.linalg.pinv(np.eye(len(rules)) - rules * ~emits[:, None]) * emits
+    null_rules = np.where(emits[:, None], 0.0, rules)
+    null_paths = np.linalg.pinv(np.eye(len(rules)) - null_rules)
+    arrivals = np.where(emits, null_paths, 0.0)  # [i, j]: the weight with which j is the first to emit, starting from i
     first_site = arrivals[0]
     is_used = first_site > _TOLERANCE**2 * first_site.sum()
     shares = first_site / (first_site.sum() or 1.0)
