@@ -76,7 +76,7 @@ def compare(stem, specs):
             rows.append(
                 [
                     area_under_roc(odds[unseen], right[unseen]),
-                    fit.detail.free_energy / bases,
+                    fit.free_energy / bases,
                     bic / bases,
                     size,
                     seconds,

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+from xrate.analysis.batch import settled
+from xrate.formats.alignments import read_outcomes
 from xrate.formats.stockholm import parse_stockholm
 from xrate.infer.inference import Inference
 from xrate.infer.model import Model
@@ -130,3 +132,8 @@ def rate_matrix(chain):
     for pair, rate in chain.rates.items():
         matrix[pair] = rate
     return matrix
+
+
+def read_alignments(paths, on_error=None, **options):
+    """As the readers give them. A MAF comes as its blocks."""
+    return settled(read_outcomes(paths, **options), on_error)

@@ -15,10 +15,9 @@ import traceback
 from functools import partial
 from pathlib import Path
 
-from builders import FIVE, ROOT, UNIFORM, stockholm
+from builders import FIVE, ROOT, UNIFORM, read_alignments, stockholm
 from samples import MOTIFS, NEXUS_SETS, NEXUS_TREES, SAVED_AS
 
-from xrate.formats.alignments import read_alignments
 from xrate.formats.annotation import read_intervals
 from xrate.formats.files import PASS_THROUGH, read_text
 from xrate.formats.maf import Region, open_genome

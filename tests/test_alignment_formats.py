@@ -12,12 +12,12 @@ from Bio import AlignIO
 from Bio.Align import MultipleSeqAlignment
 from Bio.Seq import Seq
 from Bio.SeqRecord import SeqRecord
-from builders import stockholm, write
+from builders import read_alignments, stockholm, write
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from samples import NEXUS_TREES, ROWS, SAVED_AS, SAVINGS
 
-from xrate.formats.alignments import detect_format, read_alignments
+from xrate.formats.alignments import detect_format
 from xrate.formats.fasta import read_fasta
 from xrate.formats.newick import format_newick
 from xrate.model.errors import XrateError
@@ -162,7 +162,7 @@ def test_a_bad_file_gets_its_line_and_cause(text, message):
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        (gzip.compress(SAVED_AS["fasta"].encode())[:-12], "in: cannot read the file: Compressed file ended"),
+        (gzip.compress(SAVED_AS["fasta"].encode(), mtime=0)[:-12], "in: cannot read the file: Compressed file ended"),
         (SAVED_AS["fasta"].encode("utf-16"), "in:1: this is not UTF-8 text"),
     ],
 )

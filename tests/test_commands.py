@@ -33,7 +33,7 @@ def process(*words, **options):
         (["-wig", "out.wig"], "-wig needs a (wiggle ...) form"),
         (["-hc"], "-hc needs a chain with (hidden-class ...)"),
         (["--pairs", "out.tsv"], "--pairs needs a rule that emits on both sides"),
-        (["--standard-errors"], "need --json"),
+        (["--standard-errors"], "needs --json"),
     ],
 )
 def test_what_cannot_work_is_refused(xrate, words, message):
@@ -78,9 +78,10 @@ def test_features_nest_and_user_text_stays_text(xrate):
     write("in.eg", grammar(declarations, rule("Start", "S"), LOOP, chain("X")))
     xrate(write("in.stk", stockholm(["aa", "aa", "ag"], extra="#=GF ID my gene")), "-g", "in.eg", "-gff", "out.gff")
     assert Path("out.gff").read_text().splitlines() == [
+        "##gff-version 3",
         "my%20gene\ttest\tregion\t1\t2\t-8.70176\t.\t.\tID=1;Note=a%3Bb%3Dc;lgCYK=-8.70176",
-        "my%20gene\tdemo\tS\t1\t2\t-8.70176\t+\t.\tID=2;Parent=1;lgCYK=-8.70176",
-        "my%20gene\tdemo\tS\t2\t2\t-5.80952\t+\t.\tID=3;Parent=1;lgCYK=-5.80952",
+        "my%20gene\tdemo\tregion\t1\t2\t-8.70176\t+\t.\tID=2;Parent=1;Name=S;lgCYK=-8.70176",
+        "my%20gene\tdemo\tregion\t2\t2\t-5.80952\t+\t.\tID=3;Parent=1;Name=S;lgCYK=-5.80952",
     ]
 
 
@@ -191,7 +192,8 @@ def test_help_loads_nothing_heavy():
 @pytest.mark.parametrize("preset", ["hky85", "pfold", "rna-structure", "coding-rna", "conserved", "m0"])
 def test_alignments_with_no_columns_or_only_gaps(xrate, preset):
     text = stockholm([""] * 3, None) + stockholm(["---"] * 3, None) + stockholm(["acg"], None)
-    outcome = xrate(write("in.stk", text), "-p", preset, "-s", "--decode", "posterior")
+    decoding = [] if preset in ("hky85", "m0") else ["--decode", "posterior"]
+    outcome = xrate(write("in.stk", text), "-p", preset, "-s", *decoding)
     assert [each.width for each in outcome.alignments] == [0, 3, 3]
     assert "nan" not in outcome.out
 

@@ -5,29 +5,29 @@ import runpy
 import shlex
 
 import pytest
-from conftest import SHARED
 
 
-def rows_of(name):
-    if not SHARED.is_dir():
-        return [pytest.param(None, id="absent")]
-    with open(SHARED / "conformance" / name) as table:
-        rows = csv.DictReader(table, delimiter="\t", quoting=csv.QUOTE_NONE, restval="")
-        return [pytest.param(row, id=next(iter(row.values()))) for row in rows]
+def row_of(table, number, total):
+    """Cases go by number, so that each shows as skipped where the tables are absent."""
+    with open(table) as file:
+        rows = list(csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE, restval=""))
+    assert len(rows) == total
+    return rows[number]
 
 
-@pytest.mark.parametrize("case", rows_of("cases.tsv"))
-def test_recorded_case(xrate, conformance, monkeypatch, case):
+@pytest.mark.parametrize("number", range(103))
+def test_recorded_case(xrate, conformance, monkeypatch, number):
     """Through the suite's own checker, but in this process, which saves a start-up for each case."""
     check = runpy.run_path(str(conformance / "check.py"))["check"]
     monkeypatch.setitem(check.__globals__, "run", lambda _, words: xrate(*words).out)
     monkeypatch.chdir(conformance)
-    check([], case)
+    check([], row_of("cases.tsv", number, 103))
 
 
-@pytest.mark.parametrize("row", rows_of("unloadable.tsv"))
-def test_grammars_that_the_original_refuses(xrate, conformance, monkeypatch, row):
+@pytest.mark.parametrize("number", range(22))
+def test_grammars_that_the_original_refuses(xrate, conformance, monkeypatch, number):
     monkeypatch.chdir(conformance)
+    row = row_of("unloadable.tsv", number, 22)
     verdict = row["should_load"]
     if verdict.startswith("yes"):
         outcome = xrate(*shlex.split(row["input"]), "-g", row["grammar"], "-s", "-noa")

@@ -23,6 +23,9 @@ from builders import (
     write,
 )
 
+from xrate import Outputs, annotate, train
+from xrate.analysis.loading import as_grammar
+from xrate.infer.counts import Counts
 from xrate.infer.inference import Inference
 from xrate.infer.model import Model
 from xrate.infer.problem import Problem
@@ -30,9 +33,6 @@ from xrate.language.presets import preset_path
 from xrate.runtime import cluster
 from xrate.scale import windows
 from xrate.scale.corpus import Corpus
-from xrate.tasks.annotate import annotate
-from xrate.tasks.findings import Outputs
-from xrate.tasks.train import train
 
 SPECIES = "(((ref:0.2,near:0.2):0.15,mid:0.35):0.1,(far:0.4,out:0.4):0.1);"
 COMPLEMENT = str.maketrans("acgt", "tgca")
@@ -112,22 +112,19 @@ def test_windows_give_the_results_of_the_whole(small_windows, case):
     data = read(stockholm(random_rows(rng, 12_000, letters="acgtacgtacgt-")))
     model = Model(load(WINDOWED[case](rng)))
     assert len(list(windows.cut_up([data], windows.plan_windows([model])))) > 1
-    whole, ((found,),) = (
-        Inference(model.as_written, data),
-        (each.findings for each in annotate([model.grammar], [data], EVERYTHING)),
-    )
-    assert (found.summed_score, found.best_score) == pytest.approx(
-        (whole.inside.log_weight, whole.best.log_weight), abs=1e-6
-    )
+    whole = Inference(model.as_written, data)
+    (found,) = annotate(as_grammar(model.grammar), [data], outputs=EVERYTHING)
+    assert (found.score, found.best_score) == pytest.approx((whole.inside.log_weight, whole.best.log_weight), abs=1e-6)
     if case != "codons":  # whose untrained strands tie
         assert found.labels == whole.labels()
     for name, values in whole.tracks().items():
         np.testing.assert_allclose(found.tracks[name], values, atol=1e-7)
 
     setting = model.as_written
-    expected = setting.expectation(Problem(model, data).expect(setting, data.tree.lengths))
-    counted = Corpus(model, [data]).estimate(setting.values, [data.tree.lengths]).expectation()
-    np.testing.assert_allclose(counted, expected, atol=1e-5)
+    counts = Counts()
+    Problem(model, data).expect(setting, data.tree.lengths, counts)
+    counted = Corpus(model, [data]).estimate(setting.values[None], [data.tree.lengths]).emitted
+    np.testing.assert_allclose(np.squeeze(counted, 1), setting.statistics(counts).emitted, atol=1e-5)
 
 
 def test_a_grammar_with_stages_is_never_cut():
@@ -342,18 +339,35 @@ def test_a_local_cluster_gives_the_same_bytes(xrate, small_windows):
 
 def test_a_run_survives_the_loss_of_a_worker(xrate):
     rng = np.random.default_rng(3)
-    model, data = load(two_zones(rng)), [read(stockholm(random_rows(rng, 7000))) for _ in range(6)]
+    model, data = as_grammar(load(two_zones(rng))), [read(stockholm(random_rows(rng, 7000))) for _ in range(6)]
     alone, killed = train(model, data), []
 
-    def kill_a_worker(fit, is_best):
+    def kill_a_worker(fit):
         if fit.rounds == 1:
             killed.append(next(iter(cluster._client.get().run(os.getpid).values())))
             os.kill(killed[0], signal.SIGKILL)
 
     with cluster.use_cluster("local", 2):
-        survived = train(model, data, watch=kill_a_worker)
+        survived = train(model, data, on_round=kill_a_worker)
         assert (survived.parameters, survived.log_likelihood, len(killed)) == (
             alone.parameters,
             alone.log_likelihood,
             1,
         )
+
+
+def test_training_merges_windows_once_the_model_remembers_too_far(small_windows):
+    """The labels of the first and last columns are known, and the two zones look alike."""
+    rules = "".join(
+        rule(zone, f"X {zone}*", more=label("ZONE", "X", zone.lower()))
+        + rule(f"{zone}*", zone, 0.5)
+        + rule(f"{zone}*", other, 0.4)
+        + rule(f"{zone}*", "", 0.1)
+        for zone, other in ("AB", "BA")
+    )
+    text = grammar(rule("Start", "A"), rule("Start", "B"), rules, chain("X"), "(update-rates 0)")
+    marks = "a" * 2000 + "." * 6000 + "b" * 2000
+    data = read(stockholm(random_rows(np.random.default_rng(4), 10_000), ZONE=marks))
+    fit = train(text, data)
+    whole = Inference(Model(fit.grammar.definition).as_written, data)
+    assert fit.score == pytest.approx(whole.inside.log_weight, abs=1e-5)

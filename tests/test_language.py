@@ -32,7 +32,7 @@ def expand(text, **context):
 def value_of(expression):
     loaded = load(grammar("(parametric) (rate (a 2) (b 3) (c 5))", rule("S", "", expression)))
     for each in (loaded, load(format_grammars([loaded]))):
-        yield Weights(each).as_written()[0]
+        yield Weights(each).at(each.parameters.values)[0]
 
 
 @pytest.mark.parametrize(

@@ -87,12 +87,15 @@ def test_w7_null_cycles(xrate):
 
 
 def test_w8_rows_outside_the_tree(xrate):
-    assert xrate.score(stockholm(["aa", "aa", "aa", "ac"]), UNIFORM) == close_to(-9.78449)
+    common = write("in.stk", stockholm(["aa", "aa", "aa", "ac"])), "-g", write("in.eg", UNIFORM), "-s"
+    assert all(word in xrate.error(*common) for word in ("lacks D", "--attach", "--drop-unplaced"))
+    assert xrate(*common, "--drop-unplaced").score() == xrate.score(stockholm(["aa"] * 3), UNIFORM)
 
 
 def test_w8_a_shipped_example(xrate, conformance):
-    outcome = xrate(conformance / "inputs/dna_unattached.stk", "-g", conformance / "grammars/jukescantor.eg", "-s")
-    assert outcome.score() == pytest.approx(-87.672, abs=1e-3)
+    words = conformance / "inputs/dna_unattached.stk", "-g", conformance / "grammars/jukescantor.eg", "-s"
+    assert "lacks F" in xrate.error(*words)
+    assert "F" in xrate(*words, "-at").alignment.tree.names
 
 
 def test_w9_an_hmm_has_one_cell_for_each_column():

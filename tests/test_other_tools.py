@@ -4,12 +4,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from builders import stockholm, write
+from builders import read_alignments, stockholm, write
 from hypothesis import given
 from hypothesis import strategies as st
 from samples import MOTIF, MOTIFS, NEXUS_SETS, SAVED_AS
 
-from xrate.formats.alignments import read_alignments
 from xrate.formats.annotation import read_intervals
 from xrate.formats.files import read_text
 from xrate.formats.maf import open_genome

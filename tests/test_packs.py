@@ -12,6 +12,7 @@ from test_parse import mixed_widths, outer_context
 
 import xrate
 from xrate.analysis.genes.scoring import score_suffixes
+from xrate.infer.counts import Counts
 from xrate.infer.inference import Inference
 from xrate.infer.model import Model
 from xrate.infer.problem import Problem
@@ -67,8 +68,10 @@ def test_counts_are_the_gradient(case):
     sequences = [Alignment({"A": "".join(rng.choice(list("acgtry"), size))}) for size in (4, 5, 3, 5)]
     problem = Problem(model, packed(model, sequences))
     setting = model.as_written
-    tally = problem.expect(setting, np.zeros(1))
-    slopes = setting.expectation(tally).slopes(setting.values) - setting.expectation(tally, -1).slopes(setting.values)
+    counts = Counts()
+    problem.expect(setting, np.zeros(1), counts)
+    emitted, contexts, _ = setting.statistics(counts)
+    slopes = emitted.slopes(setting.values) - contexts.slopes(setting.values)
     step = 1e-6 * setting.values * rng.normal(size=len(setting.values))
     step[model.weights.reading.start :] = 0
     ahead, behind = (problem.record_scores(type(setting)(model, setting.values + each)).sum() for each in (step, -step))

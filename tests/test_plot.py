@@ -19,7 +19,6 @@ from matplotlib.text import Text
 
 import xrate as api
 from xrate import plot
-from xrate.api.trees import prepared
 from xrate.cli.plot_options import OPTIONS
 from xrate.report.drawing.bins import MOST_BINS, Bins
 from xrate.report.drawing.changes import COLOURS
@@ -27,8 +26,6 @@ from xrate.report.drawing.sheet import RED
 from xrate.report.drawing.sites import draw_selection
 from xrate.report.drawing.states import MOST_BOXES
 from xrate.report.html_report import MOST_DRAWN, MOST_LISTED
-from xrate.tasks.annotate import annotate_parts
-from xrate.tasks.findings import Outputs
 
 HAIRPIN = ROOT / "data/hairpin.stk"
 PEPTIDES = ROOT / "data/pp.stk"
@@ -332,7 +329,7 @@ def test_the_name_chooses_the_format_and_runs_repeat(xrate, name, opening):
         (["rates", "wag", "--columns", "1-2"], "--columns does not apply"),
         (["alignment", HAIRPIN, "--columns", "40-50"], "has 30 columns"),
         (["alignment", HAIRPIN, "--id", "2"], "there is no alignment '2'"),
-        (["alignment", HAIRPIN, "--fit"], "need a grammar"),
+        (["alignment", HAIRPIN, "--fit"], "needs a grammar"),
         (["arcs", HAIRPIN], "no #=GC row with brackets"),
         (["dots", HAIRPIN, "-g", "k80"], "finds no pairs"),
         (["selection", HAIRPIN, "-g", "k80"], "such as m2a"),
@@ -376,12 +373,9 @@ class Page(HTMLParser):
 
 
 def followed(grammar, data, **options):
-    grammar, data = prepared(api.load_grammar(grammar), data)
     report = plot.Report(data, grammar, **options)
-    parts = annotate_parts(
-        grammar.definitions, data.fragments(), Outputs(summed_score=True), keep_whole=not data.genome
-    )
-    list(report.following(parts))
+    results = api.annotate(grammar, data, outputs=api.Outputs(summed_score=True), in_stretches=True)
+    list(report.following(results))
     return Page(report.html())
 
 

@@ -28,7 +28,8 @@ def test_m0_agrees_with_codeml(xrate, shared):
         assert [found["params"][name] for name in ("kappa", "omega")] == pytest.approx(
             [float(row["kappa"]), float(row["omega"])], rel=0.003
         )
-        assert found["free_parameters"] == len(outcome.alignment.tree) - 1 + 2
+        branches = len(outcome.alignment.tree) - 1
+        assert found["free_parameters"] == branches + len(["kappa", "omega"]) + 3 * 3  # F3x4
 
 
 def test_site_models_agree_with_codeml(xrate, shared):

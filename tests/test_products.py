@@ -99,6 +99,7 @@ def test_genes_on_both_strands_are_found_where_they_overlap(xrate):
     write("in.fa", f">both\n{spacer}ATG{'GCC' * 300}TTA{'GCC' * 20}TAA{'GGC' * 300}CAT{spacer}\n")
     xrate("in.fa", "--unaligned", "-g", "overlap", "-gff", "out.gff")
     with open("out.gff") as file:
+        assert next(file) == "##gff-version 3\n"
         found = {line.split("\t")[6]: line.split("\t")[3:5] for line in file}
     assert found == {"+": ["241", "1209"], "-": ["1144", "2112"]}
 
@@ -131,4 +132,5 @@ def test_genes_that_abut_are_not_joined(xrate):
     gene = f"ATG{'GCC' * 250}TAA"
     xrate(write("in.fa", f">two\nTTAGTTAG{gene}{gene}TTAGTTAG\n"), "--unaligned", "-g", "overlap", "-gff", "out.gff")
     with open("out.gff") as file:
+        assert next(file) == "##gff-version 3\n"
         assert all(int(row[4]) - int(row[3]) < len(gene) for row in map(str.split, file) if row[6] == "+")

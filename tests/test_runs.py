@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from builders import LOOP, ROOT, UNIFORM, chain, grammar, load_file, random_rows, read_json, stockholm, write
 
-from xrate.cli import bars, messages
+from xrate.cli import bars
 from xrate.cli.entry import run
 
 GOOD = ["atgaaacccggg", "atgaaaccaggg", "atgaagcccggt"]
@@ -58,8 +58,7 @@ def test_keep_going_names_the_bad_alignment_and_finishes_the_rest(xrate, step):
     assert (outcome.status, count) == (1, "ERROR: 1 alignment was left out")
     assert named.startswith("ERROR: in.stk:") and cause in named and ("bad" in named or step == "reading")
     assert [each.name for each in outcome.alignments] == ["one", "two", "three", "four"]
-    if step != "tree fitting":  # there, a missing tree has had all the others refitted
-        assert outcome.out == xrate(write("in.stk", before + after), "-s", *options).out
+    assert outcome.out == xrate(write("in.stk", before + after), "-s", *options).out
 
 
 def test_keep_going_completes_the_files_and_is_silent_if_all_is_well(xrate):
@@ -69,7 +68,8 @@ def test_keep_going_completes_the_files_and_is_silent_if_all_is_well(xrate):
     outcome = xrate.attempt("in.stk", "--keep-going", "-g", "jc69", "-g", "k80", program="xrate-compare")
     assert (outcome.status, len(outcome.out.splitlines()), outcome.err.count("'j'")) == (1, 3, 1)
     assert xrate(write("in.stk", family("one")), "--keep-going").err == ""
-    assert xrate.attempt(write("in.stk", family("bad", ["acj"] * 3)), "--keep-going").err.endswith("alignment failed\n")
+    only_bad = xrate.attempt(write("in.stk", family("bad", ["acj"] * 3)), "--keep-going")
+    assert (only_bad.status, only_bad.out) == (1, "")
 
 
 def test_format_and_unaligned(xrate):
@@ -82,20 +82,17 @@ def test_format_and_unaligned(xrate):
     assert "no tree" in xrate.error("in.txt", "--unaligned", "--fit-branches")
 
 
-def test_a_repeated_warning_is_printed_once_with_a_count(xrate):
+def test_a_repeated_warning_is_printed_once(xrate):
     write("in.eg", grammar("(&foreach-integer K (1 7) (colour red))", LOOP, chain("X")))
     (line,) = xrate(write("in.stk", family("one")), "-g", "in.eg").err.splitlines()
-    assert line.startswith("WARNING: in.eg:2: ") and "colour" in line and line.endswith(" (7 times)")
+    assert line.startswith("WARNING: in.eg:2: ") and "colour" in line
 
 
-def test_a_warning_is_not_held_for_long_and_later_repeats_are_counted(monkeypatch, capsys):
-    monkeypatch.setattr(messages, "_HOLD_SECONDS", 0.01)
-    quiet = dict.fromkeys(("logfile", "logcopy", "logerr", "logtime", "logxml", "quiet"))
-    with messages.messages(messages.SimpleNamespace(log=[], **quiet)):
-        messages.log.warning("odd")
-        wait_for(lambda: "odd" in capsys.readouterr().err)
-        messages.log.warning("odd"), messages.log.warning("odd")
-    assert capsys.readouterr().err == "WARNING: 1 of the warnings above came again, 2 more times in all\n"
+def test_a_flood_of_warnings_is_cut_short_except_in_a_log_file(xrate):
+    write("in.eg", grammar("(&foreach-integer K (1 50) ((&cat colour K) red))", LOOP, chain("X")))
+    *shown, last = xrate(write("in.stk", family("one")), "-g", "in.eg", "-logcopy", "log").err.splitlines()
+    assert (len(shown), last.split()[:4]) == (20, ["WARNING:", "30", "more", "warnings"])
+    assert len(Path("log").read_text().splitlines()) == 50
 
 
 @pytest.mark.parametrize("option", ["-t", "-tlog", "-x", "--json", "-wig", "--bed", "-logfile"])
@@ -132,12 +129,12 @@ def test_a_reader_that_leaves_ends_the_run_quietly(xrate, words):
 def test_an_interrupt_does_not_wait_for_a_kernel(xrate, number):
     """The stand-in for a kernel is a call that never returns to Python, so only the watchdog can end it."""
     write("in.stk", family("one")), write("old.bed", "old")
-    script = """import ctypes, signal, xrate.tasks.annotate as task, xrate.cli.entry as entry
+    script = """import ctypes, signal, xrate.analysis.examination as examination, xrate.cli.entry as entry
 def kernel(*_):
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM])
     open("started", "w").close()
     ctypes.CDLL(None).sleep(1000)
-task.examine = kernel
+examination.Panel.examine = kernel
 signal.signal(signal.SIGINT, signal.SIG_DFL)
 entry.xrate()"""
     words = [sys.executable, "-c", script, "in.stk", "-q", "-p", "pfold", "--bed", "old.bed"]

@@ -127,12 +127,15 @@ def test_a_plain_hairpin_is_found(xrate, preset):
 
 def test_pseudoknots_get_other_brackets(xrate):
     text = "# STOCKHOLM 1.0\nknot GGGAACCAAACCCAAGG\n#=GC SS_cons <<<__AA___>>>::aa\n//\n"
-    assert xrate(write("in.stk", text), "--dot-bracket", program="xfold").out.split()[2] == "(((..[[...)))..]]"
+    assert (
+        xrate(write("in.stk", text), "--dot-bracket", "--constrain", program="xfold").out.split()[2]
+        == "(((..[[...)))..]]"
+    )
     assert "needs a grammar that labels pairs" in xrate.error("in.stk", "--dot-bracket")
 
 
-def test_dna_under_a_protein_grammar_draws_a_warning(xrate):
-    assert "looks like DNA" in xrate(fasta({"gene": "ACGT" * 10}), "--unaligned", "-g", "aa", "--table").err
+def test_dna_under_a_protein_grammar_is_an_error(xrate):
+    assert "is DNA or RNA" in xrate.error(fasta({"gene": "ACGT" * 10}), "--unaligned", "-g", "aa", "--table")
     assert xrate(fasta({"protein": "ACGT" * 10 + "W"}), "--unaligned", "-g", "aa", "--table").err == ""
 
 

@@ -203,11 +203,11 @@ def test_a_pair_has_one_probability_however_its_states_label_it(xrate):
 
 
 @pytest.mark.parametrize("brackets", ["<>", "()", "[]"])
-def test_a_given_structure_is_a_constraint_unless_ignored(xrate, brackets):
+def test_a_given_structure_is_a_constraint_only_if_asked(xrate, brackets):
     rows = read((ROOT / "data/hairpin.stk").read_text()).rows.values()
     write("in.stk", stockholm(rows, None, SS_cons=f".....{brackets[0]}.........{brackets[1]}.............."))
-    assert (5, 15) in nested_pairs(xrate("in.stk", program="xfold").alignment.gc["SS_cons"])
-    assert (5, 22) in nested_pairs(xrate("in.stk", "--ignore-annotation", program="xfold").alignment.gc["SS_cons"])
+    assert (5, 15) in nested_pairs(xrate("in.stk", "--constrain", program="xfold").alignment.gc["SS_cons"])
+    assert (5, 22) in nested_pairs(xrate("in.stk", program="xfold").alignment.gc["SS_cons"])
 
 
 def knotted_family():

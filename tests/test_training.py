@@ -34,13 +34,12 @@ from builders import (
 from scipy.optimize import minimize
 from scipy.special import gammaln
 
-from xrate.infer.evidence import without_annotation
+from xrate.analysis.preparation import with_evidence
 from xrate.language.presets import preset_path
-from xrate.learn.branch_lengths import LengthLimits
-from xrate.learn.freedom import Freedom
 from xrate.learn.objective import Contrast, Objective
+from xrate.learn.options import TrainingOptions
 from xrate.learn.priors import Pseudocounts, prior_counts
-from xrate.scale.corpus import Corpus
+from xrate.learn.training_set import TrainingSet
 
 CONTEXT = rule("P S", "P Q S*") + rule("S*", "S", 0.9) + rule("S*", "", 0.1)
 CYCLE = rule("N", "M", 0.5) + rule("N", "S", 0.5) + rule("M", "N", 0.4) + rule("M", "M", 0.2) + rule("M", "", 0.4)
@@ -69,7 +68,7 @@ MODELS = {
 
 
 def sample(rng, columns=24):
-    return stockholm(random_rows(rng, columns, 6, "acgtacgtacgtr-"), FIVE, ZONE="ff..ss" + "." * (columns - 6))
+    return stockholm(random_rows(rng, columns, 5, "acgtacgtacgtr-"), FIVE, ZONE="ff..ss" + "." * (columns - 6))
 
 
 @pytest.mark.parametrize("discriminative", [False, True])
@@ -77,15 +76,13 @@ def sample(rng, columns=24):
 def test_counts_give_the_gradient_of_the_objective(model, discriminative):
     rng = np.random.default_rng(1)
     text, data = MODELS[model](rng), read(sample(rng))
-    freedom = Freedom(load(text, data), None, discriminative)
-    values = freedom.start[freedom.free]
-    blind = Corpus(freedom.model, [data]).without_annotation()
-    contrast = Contrast(blind, values * 1.1, 0.5) if discriminative else None
-    prior = prior_counts(freedom, Pseudocounts(0.1, 0.1, 0.1))
-    objective = Objective(
-        freedom, Corpus(freedom.model, [data]), prior, None if discriminative else LengthLimits(), contrast
-    )
-    position = objective.position(values, objective.lengths)
+    free_lengths = {} if discriminative else {data: np.arange(len(data.tree)) > 0}
+    given = TrainingSet(load(text, data), None, [data], TrainingOptions(), free_lengths, None, discriminative)
+    values = given.space.free_values(given.start.values)
+    contrast = Contrast(given.corpus.without_annotation(), values * 1.1, 0.5) if discriminative else None
+    prior = prior_counts(given.space, Pseudocounts(0.1, 0.1, 0.1))
+    objective = Objective(given.space, given.corpus, prior, given.branches, contrast)
+    position = objective.position(values, given.start.lengths)
     gradient = objective(position).gradient
     for direction in rng.normal(size=(4, len(position))) * 1e-6:
         change = (objective(position + direction).value - objective(position - direction).value) / 2
@@ -114,10 +111,10 @@ def test_one_round_is_counts_over_waiting_times(xrate):
     starts, waits, changes = (
         np.array(re.findall(rf"^   \({kind}.* (\S+)\)\)$", text, re.M), float) for kind in ("initial", "wait", "mutate")
     )
-    assert starts.sum() == pytest.approx(120, rel=1e-5)  # the row outside the tree is a second draw
+    assert starts.sum() == pytest.approx(60, rel=1e-5)
     assert waits.sum() == pytest.approx(60 * 1.25, rel=1e-5)
     np.testing.assert_allclose(list(trained.rates.values()), (changes + 0.5) / np.repeat(waits + 2, 3), rtol=1e-5)
-    np.testing.assert_allclose(list(trained.initial.values()), (starts + 1) / 124, rtol=1e-5)
+    np.testing.assert_allclose(list(trained.initial.values()), (starts + 1) / 64, rtol=1e-5)
 
 
 @pytest.mark.parametrize("policy", ["rev", "rind"])
@@ -183,11 +180,12 @@ def simulated(xrate, preset, columns, *options):
 @pytest.mark.parametrize("preset", ["hky85", "rate-hmm", "cpg"])
 def test_default_training_reaches_what_scipy_reaches(xrate, preset):
     data = read(Path(simulated(xrate, preset, 400)).read_text())
-    data = without_annotation(data, [load_file(preset)])
+    data = with_evidence(data, ignored=data.gc)
     xrate("in.stk", "-p", preset, "--ignore-annotation", "-t", "out.eg", "--json", "fit.json")
-    freedom = Freedom(load_file(preset), None, discriminative=True)  # for its log coordinates
-    objective = Objective(freedom, Corpus(freedom.model, [data]), prior_counts(freedom, Pseudocounts(0, 0, 0)))
-    start = objective.position(freedom.start[freedom.free], [])
+    given = TrainingSet(load_file(preset), None, [data], TrainingOptions(), discriminative=True)  # for log coordinates
+    prior = prior_counts(given.space, Pseudocounts(0, 0, 0))
+    objective = Objective(given.space, given.corpus, prior, given.branches)
+    start = objective.position(given.space.free_values(given.start.values), given.start.lengths)
     best = minimize(lambda position: -objective(position).value, start, method="BFGS", options={"gtol": 1e-3})
     assert read_json()["log_likelihood"] > -best.fun - 0.01
 
@@ -385,7 +383,8 @@ def test_impossible_alignments_are_named_and_never_all_skipped(xrate):
 
 def test_an_interrupt_leaves_a_grammar_to_resume_from(xrate):
     simulated(xrate, "m0", 30_000)
-    command = [sys.executable, "-m", "xrate", "in.stk", "-p", "ecm", "-t", "out.eg", "-logfile", "log.txt"]
+    script = "import signal; signal.signal(signal.SIGINT, signal.SIG_DFL); from xrate.cli.entry import xrate; xrate()"
+    command = [sys.executable, "-c", script, "in.stk", "-p", "ecm", "-t", "out.eg", "-logfile", "log.txt"]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as child:
         while child.poll() is None and not (os.path.exists("log.txt") and "#3" in Path("log.txt").read_text()):
             time.sleep(0.01)

@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 from Bio import AlignIO
-from builders import read, stockholm, write
+from builders import read, read_alignments, stockholm, write
 
-from xrate.formats.alignments import HOLDS_ONE, OUTPUT_FORMATS, alignment_text, alignments_text, read_alignments
+from xrate.formats.alignments import HOLDS_ONE, OUTPUT_FORMATS, alignment_text, alignments_text
 from xrate.formats.newick import format_newick, parse_newick
 from xrate.formats.stockholm import format_stockholm
 from xrate.model.alignment import Alignment

@@ -44,7 +44,8 @@
 (&macro positive-class (SHARE)
  (rate (omega 2.5 (min 1) (max 999)))
  (&site-class Positive SHARE omega)
- (wiggle (name positive_selection) (nonterminal Positive)))
+ ;; A class whose dN/dS has fallen to 1 is neutral, however surely a codon belongs to it.
+ (wiggle (name positive_selection) (nonterminal Positive) (weight (above omega 1.001))))
 (&macro beta-classes (SHARE)
  (&option CLASSES 10 (integer (min 1) (max 1000)) (about "the number of classes of the beta distribution"))
  (rate (p 0.5 (min 0.005) (max 99)) (q 0.8 (min 0.005) (max 99)))

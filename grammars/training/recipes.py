@@ -7,22 +7,21 @@ from pathlib import Path
 import numpy as np
 from scipy.optimize import minimize
 
+import xrate
+from xrate.analysis.loading import as_grammar
 from xrate.formats.unaligned import lone_rows
 from xrate.language.context import MacroContext
 from xrate.language.reader import GrammarFile
-from xrate.learn.branch_lengths import LengthLimits
-from xrate.learn.priors import Pseudocounts
-from xrate.learn.training import TrainingOptions
 from xrate.model.grammar import GapModel
 from xrate.model.structure import nested_pairs
-from xrate.tasks.annotate import annotate
-from xrate.tasks.findings import Outputs
-from xrate.tasks.train import train
-from xrate.tasks.trees import TreeOptions, estimate_trees
 
 HERE = Path(__file__).resolve().parent
-# No change that the training set happens to lack should be impossible.
-OPTIONS = TrainingOptions(pseudocounts=Pseudocounts(initial=1.0, mutate=0.1, time=0.1))
+# An initial state's, a mutation's and a waiting time's: no change that the training set lacks should be impossible.
+SMOOTHED = {"pseudocounts": (1.0, 0.1, 0.1)}
+
+
+def train(grammar, alignments, **keywords):
+    return xrate.train(as_grammar(grammar), alignments, **keywords).grammar.definition
 
 
 def untrained(name, settings):
@@ -35,19 +34,19 @@ def trained(name):
 
 def with_new_trees(alignments, grammar):
     bare = [replace(each, tree=None) for each in alignments]
-    return estimate_trees(bare, lambda _: grammar, TreeOptions(refit=True))
+    return list(xrate.with_trees(bare, as_grammar(grammar)))
 
 
 def null_model(name, alignments, settings):
     """Trees and rates are estimated twice, so that the last topologies come from a trained chain."""
-    grammar, joint = untrained(name, settings), replace(OPTIONS, branch_limits=LengthLimits(), min_gain=1e-7)
+    grammar = untrained(name, settings)
     for _ in range(2):
-        grammar = train(grammar, with_new_trees(alignments, grammar), joint).grammar
+        grammar = train(grammar, with_new_trees(alignments, grammar), fit_branches=True, min_gain=1e-7, **SMOOTHED)
     return grammar
 
 
 def supervised(name, alignments, settings):
-    return train(untrained(name, settings), alignments, OPTIONS).grammar
+    return train(untrained(name, settings), alignments, **SMOOTHED)
 
 
 def as_pfold_row(alignment, strict_gaps=False):
@@ -81,8 +80,7 @@ def inullrna(name, alignments, settings):
         return with_gap_model(plain, name, GapModel(extend, 1 - extend, *np.exp(point[1:])))
 
     def cost(point):
-        results = annotate([build(point)], alignments[::3], Outputs(annotation=False, summed_score=True))
-        return -sum(result.findings[0].summed_score for result in results)
+        return -xrate.score(as_grammar(build(point)), alignments[::3]).sum()
 
     return build(minimize(cost, [0.0, -3.0, -3.0], method="Nelder-Mead", options={"fatol": 1.0, "xatol": 0.05}).x)
 
@@ -91,7 +89,7 @@ def ifold(name, alignments, settings):
     grammar = with_gap_model(
         untrained("pfold", settings), name, trained("inullrna").nonterminals[-1].emission.gap_model
     )
-    return train(grammar, [as_pfold_row(each, strict_gaps=True) for each in alignments], OPTIONS).grammar
+    return train(grammar, [as_pfold_row(each, strict_gaps=True) for each in alignments], **SMOOTHED)
 
 
 def with_chains_of(grammar, *sources):
@@ -101,12 +99,11 @@ def with_chains_of(grammar, *sources):
 
 def rna_structure(name, alignments, settings):
     """The chains are fitted by likelihood; then everything else is fitted to predict the structures."""
-    chains = train(untrained("rna-chains", settings), alignments, replace(OPTIONS, max_rounds=25)).grammar
+    chains = train(untrained("rna-chains", settings), alignments, max_rounds=25, **SMOOTHED)
     grammar = with_chains_of(untrained(name, settings), chains, trained("nullrna"))
-    found = train(grammar, alignments, TrainingOptions(max_rounds=60)).grammar
-    return replace(
-        found, training=replace(found.training, fit_gap_share=False)
-    )  # a user's few families should not move it
+    found = train(grammar, alignments, max_rounds=60)
+    # A user's few families should not move the gap threshold.
+    return replace(found, training=replace(found.training, fit_gap_share=False))
 
 
 def as_canonical(sequence):
@@ -129,16 +126,16 @@ def rna_memory(name, alignments, settings):
 
 
 def rna_single(name, alignments, settings):
-    return train(untrained(name, settings), some_rows(alignments, 4, 200), TrainingOptions(max_rounds=40)).grammar
+    return train(untrained(name, settings), some_rows(alignments, 4, 200), max_rounds=40)
 
 
 def protein_structure(name, alignments, settings):
     """The second stage starts from the first stage's chains and rules."""
-    first = train(untrained(name, settings), alignments, replace(OPTIONS, max_rounds=10)).grammar
+    first = train(untrained(name, settings), alignments, max_rounds=10, **SMOOTHED)
     second = with_chains_of(untrained(name, settings | {"stage": "2"}), first, trained("nullprot"))
     pairs = zip(second.nonterminals, first.nonterminals, strict=True)
     second = replace(second, nonterminals=tuple(replace(new, rules=old.rules) for new, old in pairs))
-    found = train(second, alignments, TrainingOptions(max_rounds=40)).grammar
+    found = train(second, alignments, max_rounds=40)
     start, *others = found.nonterminals  # no training alignment is empty, but a user's may be
     return replace(found, nonterminals=(replace(start, rules={None: 1.0, **start.rules}), *others))
 
@@ -147,7 +144,7 @@ def exons(name, alignments, settings):
     """One region says nothing of where others begin and end, so those rules are reset. Genes are made rarer than
     they were counted, because codons are not independent and so short genes seem better supported than they are."""
     start = untrained(name, settings)
-    found = train(start, alignments, TrainingOptions(max_rounds=4, pseudocounts=Pseudocounts(0.1, 0.01, 0.01))).grammar
+    found = train(start, alignments, max_rounds=4, pseudocounts=(0.1, 0.01, 0.01))
 
     def adjusted(rules):
         return {to: weight * (1e-4 if to in ("PlusStart1", "MinusStop3") else 1) for to, weight in rules.items()}

@@ -10,28 +10,21 @@ import argparse
 import os
 import re
 import time
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import recipes
 
-from xrate import read_alignments
-from xrate.analysis.labelling import Labeller
-from xrate.formats.annotation import read_intervals
-from xrate.formats.files import read_lines, read_text, write_text
-from xrate.formats.maf import MafFile, Region
-from xrate.formats.newick import parse_newick
-from xrate.formats.stockholm import format_stockholm
-from xrate.infer.evidence import without_annotation
+from xrate import annotate, read_alignments, write_alignments
+from xrate.analysis.loading import as_grammar
+from xrate.formats.files import write_text
 from xrate.language.writer import format_grammars
 from xrate.scale.windows import whole_regions
-from xrate.tasks.annotate import annotate
-from xrate.tasks.findings import Outputs
 
 FOLDS = 3
-TRAINING_HALF = Region("chr_8", 0, 1_221_786)
+TRAINING_HALF = ("chr_8", 0, 1_221_786)
 SOURCES = {
     "rna": ("rna/train.stk", "nullrna", "seed alignments of Rfam 14.2 (Kalvari et al. 2021; CC0)"),
     "protein": ("protein/train.stk.gz", "nullprot", "alignments of the CB513 set (Cuff and Barton 1999)"),
@@ -59,9 +52,8 @@ SUMMARIES = {
 
 
 def labelled_genome(stem):
-    maf = MafFile(partial(read_lines, f"{stem}.maf.gz"), f"{stem}.maf.gz", region=TRAINING_HALF)
-    labeller = Labeller(recipes.untrained("exons", {}), read_intervals(f"{stem}.gtf.gz"), f"{stem}.gtf.gz")
-    return whole_regions(labeller.apply(maf.fragments(parse_newick(read_text(f"{stem}.nh")))))
+    genome = read_alignments(f"{stem}.maf.gz", tree=f"{stem}.nh", region=TRAINING_HALF, labels=f"{stem}.gtf.gz")
+    return whole_regions(genome.labels.as_rows(genome.fragments, recipes.untrained("exons", {})))
 
 
 @cache
@@ -82,12 +74,12 @@ def save(name, kind, grammar):
 
 def cross_validate(name, alignments, settings, path):
     """Predict each alignment with a grammar that was trained on the other folds."""
-    texts = [""] * len(alignments)
+    predicted = [None] * len(alignments)
     for fold in range(FOLDS):
         grammar = PRESETS[name][0](name, [each for k, each in enumerate(alignments) if k % FOLDS != fold], settings)
-        blind = [without_annotation(each, [grammar]) for each in alignments[fold::FOLDS]]
-        texts[fold::FOLDS] = [format_stockholm(result.marked_up()) for result in annotate([grammar], blind, Outputs())]
-    write_text(path, "".join(texts))
+        results = annotate(as_grammar(grammar), alignments[fold::FOLDS], posteriors=False, ignore_annotation=True)
+        predicted[fold::FOLDS] = [result.alignment for result in results]
+    write_alignments(predicted, path)
 
 
 def main():

@@ -11,7 +11,7 @@ import numpy as np
 from xrate.formats.annotation import Interval
 from xrate.model.alignment import Alignment
 from xrate.model.errors import GrammarError, Origin, XrateError, some_of
-from xrate.model.grammar import UNLABELLED, Grammar, Segment
+from xrate.model.grammar import UNLABELLED, Grammar, SegmentRule
 from xrate.model.text import code_points, from_code_points
 
 _UNSET = 0
@@ -21,7 +21,7 @@ class _Feature(NamedTuple):
     """An interval, with the segment form that says how to label it."""
 
     interval: Interval
-    segment: Segment
+    segment: SegmentRule
 
     def marks(self, start: int, end: int) -> np.ndarray:
         """A feature that lacks the strand or phase which its labels need is left for the grammar to work out."""
@@ -48,7 +48,7 @@ class _Features:
         return [self.features[number] for number in np.flatnonzero((self.starts < end) & (self.ends > start))]
 
 
-def _segment_for(interval: Interval, segments: Sequence[Segment]) -> Segment | None:
+def _segment_for(interval: Interval, segments: Sequence[SegmentRule]) -> SegmentRule | None:
     """Of the interval's type, and of its strand if there is a choice. BED has no types, and takes the first."""
     kind = interval.type or segments[0].type
     fitting = [segment for segment in segments if segment.type == kind]

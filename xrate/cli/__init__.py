@@ -1,1 +1,1 @@
-"""Arguments in, tasks called, results out."""
+"""The commands. Each parses its arguments, calls the analyses, and has their results written."""

@@ -2,11 +2,13 @@
 with a dash, and every switch has a negative."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from xrate.model.errors import XrateError, suggestion
+
+_HELP_INDENT = 31
 
 
 class Option(NamedTuple):
@@ -22,20 +24,24 @@ class Option(NamedTuple):
     @property
     def key(self) -> str:
         names = self.names.split()
-        return ([name for name in names if name.startswith("--")] or names)[-1].lstrip("-").replace("-", "_")
+        long_names = [name for name in names if name.startswith("--")]
+        return (long_names or names)[-1].lstrip("-").replace("-", "_")
 
 
 Groups = Mapping[str, Sequence[Option]]
 
 
 def number(kind: type, least: float) -> Callable[[str], Any]:
+    noun = "whole number" if kind is int else "number"
+
     def convert(text: str) -> Any:
         try:
-            if least <= (value := kind(text)) < math.inf:
-                return value
+            value = kind(text)
         except ValueError:
-            pass
-        raise ValueError(f"a {'whole ' * (kind is int)}number of at least {least}")
+            value = math.nan
+        if not least <= value < math.inf:
+            raise ValueError(f"a {noun} of at least {least}")
+        return value
 
     return convert
 
@@ -46,45 +52,84 @@ def limit(text: str) -> int | None:
     return None if value < 0 else value
 
 
+def one_of(*choices: str) -> Callable[[str], str]:
+    def convert(text: str) -> str:
+        if text not in choices:
+            raise ValueError(f"{', '.join(choices[:-1])} or {choices[-1]}")
+        return text
+
+    return convert
+
+
+def _negative(name: str) -> str:
+    dashes = "--" if name.startswith("--") else "-"
+    return f"{dashes}no{name.removeprefix(dashes)}"
+
+
+def _value(option: Option, word: str, later_words: Iterator[str]) -> Any:
+    name, is_joined, joined_text = word.partition("=")
+    text = joined_text if is_joined else next(later_words, None)
+    if text is None:
+        raise XrateError(f"{name} needs a value: {option.value}")
+    try:
+        return option.convert(text)
+    except ValueError as problem:
+        raise XrateError(f"{name} needs {problem}, not {text!r}") from None
+
+
 def parse_arguments(words: Sequence[str], groups: Groups) -> SimpleNamespace:
-    """The result has a field for each option, and `files`."""
+    """The result has a field for each option, and `files`. Its field `given` maps keys to the names that were used."""
     options = [option for group in groups.values() for option in group]
-    meanings = {name: (option, True) for option in options for name in option.names.split()}
-    for name, (option, _) in list(meanings.items()):
-        if not option.value:
-            dashes = name[: len(name) - len(name.lstrip("-"))]
-            meanings.setdefault(f"{dashes}no{name.lstrip('-')}", (option, False))
-    found: dict[str, Any] = {option.key: [] if option.repeats else option.default for option in options} | {"files": []}
-    rest = iter(words)
-    for word in rest:
-        name, joined, text = word.partition("=")
+    positives = {name: option for option in options for name in option.names.split()}
+    negatives = {_negative(name): option for name, option in positives.items() if not option.value}
+    by_name = negatives | positives
+    found: dict[str, Any] = {option.key: [] if option.repeats else option.default for option in options}
+    files: list[str] = []
+    given = {}
+    remaining = iter(words)
+    for word in remaining:
         if word == "--":
-            found["files"] += rest
-        elif word == "-" or not word.startswith("-"):
-            found["files"].append(word)
-        elif name not in meanings:
-            raise XrateError(f"unknown option {name}{suggestion(name, meanings) or '; see --help'}")
-        elif not (option := meanings[name][0]).value:
-            if joined:
-                raise XrateError(f"{name} takes no value")
-            found[option.key] = meanings[name][1]
-        elif (given := text if joined else next(rest, None)) is None:
-            raise XrateError(f"{name} needs a value: {option.value}")
+            files += remaining
+            break
+        if word == "-" or not word.startswith("-"):
+            files.append(word)
+            continue
+        name = word.partition("=")[0]
+        if name not in by_name:
+            raise XrateError(f"unknown option {name}{suggestion(name, by_name) or '; see --help'}")
+        option = by_name[name]
+        given[option.key] = name
+        if option.repeats:
+            found[option.key].append(_value(option, word, remaining))
+        elif option.value:
+            found[option.key] = _value(option, word, remaining)
+        elif name != word:
+            raise XrateError(f"{name} takes no value")
         else:
-            try:
-                value = option.convert(given)
-            except ValueError as problem:
-                raise XrateError(f"{name} needs {problem}, not {given!r}") from None
-            found[option.key] = [*found[option.key], value] if option.repeats else value
-    return SimpleNamespace(**found)
+            found[option.key] = name in positives
+    return SimpleNamespace(**found, files=files, given=given)
+
+
+def refuse(arguments: SimpleNamespace, keys: Sequence[str], reason: str) -> None:
+    """An option that would do nothing is an error. `reason` follows its name in the message."""
+    for key in keys:
+        if key in arguments.given and getattr(arguments, key) is not False:
+            raise XrateError(f"{arguments.given[key]} {reason}")
+
+
+def _help_line(option: Option) -> str:
+    label = f"  {', '.join(option.names.split())} {option.value}".rstrip()
+    if len(label) >= _HELP_INDENT - 1:
+        label += "\n" + " " * _HELP_INDENT
+    line = label.ljust(_HELP_INDENT) + option.help
+    if not option.default:
+        return line
+    return f"{line} [{'on' if option.default is True else option.default}]"
 
 
 def format_help(opening: str, groups: Groups) -> str:
     lines = [opening]
     for title, options in groups.items():
         lines.append(f"\n{title}:")
-        for option in options:
-            label = f"  {', '.join(option.names.split())} {option.value}".rstrip()
-            default = f" [{'on' if option.default is True else option.default}]" if option.default else ""
-            lines.append((label.ljust(31) if len(label) < 30 else label + "\n" + " " * 31) + option.help + default)
+        lines += map(_help_line, options)
     return "\n".join([*lines, '\nPut "no" after the dashes to turn a switch off.\n'])

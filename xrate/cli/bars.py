@@ -4,7 +4,7 @@ import logging
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -14,24 +14,60 @@ DELAY_SECONDS = 1.0
 log = logging.getLogger("xrate")
 
 
+class Progress:
+    """Its bar goes once the `total` is done, or when the block ends."""
+
+    def __init__(self, title: str, unit: str, total: int | None) -> None:
+        self.title = title
+        self.unit = unit
+        self.total = total
+        self._is_wanted = sys.stderr.isatty() and log.isEnabledFor(logging.INFO)
+        self._start = time.monotonic()
+        self._done = 0
+        self._bar: Any = None
+
+    def advance(self, amount: int = 1) -> None:
+        self._done += amount
+        if self._done == self.total:
+            self.close()
+        elif self._bar is not None:
+            self._bar.update(amount)
+        elif self._is_wanted and time.monotonic() - self._start >= DELAY_SECONDS:
+            from tqdm import tqdm
+
+            self._bar = tqdm(
+                desc=self.title,
+                total=self.total,
+                initial=self._done,
+                file=sys.stderr,
+                unit=f" {self.unit}",
+                unit_scale=(self.total or self._done) >= 10_000,
+                leave=False,
+            )
+
+    def close(self) -> None:
+        self._is_wanted = False
+        if self._bar is not None:
+            self._bar.close()
+        self._bar = None
+
+    def __enter__(self) -> "Progress":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
 def with_bar(items: Iterable[T], title: str, unit: str, total: int | None, size: Callable[[T], int]) -> Iterator[T]:
     """The same items. Each counts for its `size`."""
-    if not (sys.stderr.isatty() and log.isEnabledFor(logging.INFO)):
-        yield from items
-        return
-    start, done = time.monotonic(), 0
-    bar: Any = None
-    with ExitStack() as stack:
-        for item in items:
-            done += size(item)
-            if bar is not None:
-                bar.update(size(item))
-            elif time.monotonic() - start >= DELAY_SECONDS:
-                from tqdm import tqdm
 
-                layout = {"unit": f" {unit}", "unit_scale": (total or done) >= 10_000, "leave": False}
-                bar = stack.enter_context(tqdm(desc=title, total=total, initial=done, file=sys.stderr, **layout))
-            yield item
+    def counted() -> Iterator[T]:
+        with Progress(title, unit, total) as progress:
+            for item in items:
+                progress.advance(size(item))
+                yield item
+
+    return counted() if sys.stderr.isatty() else iter(items)
 
 
 def bars_cleared() -> AbstractContextManager:

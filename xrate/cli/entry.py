@@ -9,27 +9,46 @@ from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from importlib import import_module
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 from xrate import __version__
 from xrate.cli import options
-from xrate.cli.arguments import format_help, parse_arguments
+from xrate.cli.arguments import Groups, format_help, parse_arguments
 from xrate.cli.interrupts import Interrupts
 from xrate.model.errors import XrateError
 from xrate.runtime.collector import collector_paused
 
 _DEFAULT_PRESETS = {"xrate": "rev", "xgram": "rev", "xfold": "rna-structure", "xprot": "protein-structure"}
 _LONE_RNA_PRESET = "rna-single"
-_OWN_OPTIONS = {"xgene": "xgene", "xrate-plot": "plot"}
-_INTERRUPTED, _BROKEN_PIPE = 130, 141
+_PREDICTORS = ("xfold", "xprot")
+_INTERRUPTED = 130
+_BROKEN_PIPE = 141
 
 
-def _load(command: str) -> Any:
+class _Command(NamedTuple):
+    module: str
+    usage: str
+    options: Groups
+
+
+def _command(program: str) -> _Command:
+    if program in _DEFAULT_PRESETS:
+        return _Command("xrate", options.xrate_usage(program), options.xrate_options(_DEFAULT_PRESETS[program]))
+    if program == "simgram":
+        return _Command("simgram", options.SIMGRAM_USAGE, options.SIMGRAM_OPTIONS)
+    if program == "xrate-compare":
+        return _Command("compare", options.COMPARE_USAGE, options.COMPARE_OPTIONS)
+    module = program.removeprefix("xrate-")
+    own = import_module(f"xrate.cli.{module}_options")
+    return _Command(module, own.USAGE, own.OPTIONS)
+
+
+def _load(module: str) -> Any:
     """Importing makes many lasting objects and no garbage, so the collector is kept from searching them."""
     with collector_paused():
-        module = import_module(f"xrate.cli.{command}")
+        loaded = import_module(f"xrate.cli.{module}")
         gc.freeze()
-    return module
+    return loaded
 
 
 def _execute(module: str, arguments: SimpleNamespace, stack: ExitStack, is_process: bool) -> None:
@@ -37,55 +56,57 @@ def _execute(module: str, arguments: SimpleNamespace, stack: ExitStack, is_proce
     from xrate.runtime.cluster import ClusterUnavailable, use_cluster
     from xrate.runtime.threads import use_threads
 
-    failures = Failures()
-    arguments.on_error = failures.add if getattr(arguments, "keep_going", False) else None
+    command = _load(module)
+    _load("paths").check_paths(arguments)
+    arguments.failures = Failures()
+    keeps_going = getattr(arguments, "keep_going", False) or getattr(arguments, "fit_each", False)
+    arguments.on_error = arguments.failures.add if keeps_going else None
     if arguments.rndtime:
         arguments.seed = time.time_ns()
     cluster = use_cluster(getattr(arguments, "cluster", None), arguments.threads)
     try:
         with messages(arguments), use_threads(arguments.threads), cluster, stack:
-            command = _load(module)
             if is_process and "numba" in sys.modules:
-                announce_compiling()
+                with suppress(ImportError, AttributeError):  # the notice is not worth failing for, if numba changes
+                    announce_compiling()
             command.run(arguments, stack)
     except ClusterUnavailable as problem:
         raise XrateError(str(problem)) from problem
     sys.stdout.flush()
-    failures.check()
+    arguments.failures.check()
 
 
 def _dispatch(program: str, words: Sequence[str], process_stack: ExitStack | None) -> None:
-    if program in _DEFAULT_PRESETS:
-        module = "xrate"
-        usage = options.xrate_usage(program)
-        groups = options.xrate_options(_DEFAULT_PRESETS[program])
-    elif program in _OWN_OPTIONS:
-        module = _OWN_OPTIONS[program]
-        own = import_module(f"xrate.cli.{module}_options")
-        usage, groups = own.USAGE, own.OPTIONS
-    elif program == "simgram":
-        module, usage, groups = "simgram", options.SIMGRAM_USAGE, options.SIMGRAM_OPTIONS
-    else:
-        module, usage, groups = "compare", options.COMPARE_USAGE, options.COMPARE_OPTIONS
-    arguments = parse_arguments(words, groups)
-    if program in _DEFAULT_PRESETS and not arguments.preset:
-        arguments.preset = _LONE_RNA_PRESET if program == "xfold" and arguments.unaligned else _DEFAULT_PRESETS[program]
+    command = _command(program)
+    arguments = parse_arguments(words, command.options)
     arguments.command = shlex.join([program, *words])
+    arguments.afresh_by_default = program in _PREDICTORS
+    if program in _DEFAULT_PRESETS and not arguments.preset:
+        folds_lone_rna = program == "xfold" and arguments.unaligned
+        arguments.preset = _LONE_RNA_PRESET if folds_lone_rna else _DEFAULT_PRESETS[program]
     if arguments.help:
-        sys.stdout.write(format_help(usage, groups))
+        sys.stdout.write(format_help(command.usage, command.options))
     elif arguments.version:
         print(f"{program} {__version__}")
     elif getattr(arguments, "list_presets", False):
-        from xrate.language.presets import preset_names, preset_summary
+        from xrate.analysis.examples import preset_summaries
 
-        print("\n".join(f"{name:14} {preset_summary(name)}" for name in preset_names()))
+        print("\n".join(f"{name:14} {summary}" for name, summary in preset_summaries().items()))
+    elif getattr(arguments, "examples", None):
+        from xrate.analysis.examples import copy_examples
+
+        print("\n".join(map(str, copy_examples(arguments.examples))))
     else:
-        _execute(module, arguments, process_stack or ExitStack(), process_stack is not None)
+        _execute(command.module, arguments, process_stack or ExitStack(), process_stack is not None)
 
 
 def run(program: str, words: Sequence[str], process_stack: ExitStack | None = None) -> int:
     """Run a command, and return its exit status. One that has the process to itself cleans up on `process_stack`."""
     try:
+        if process_stack is not None:
+            # Under PYTHONUNBUFFERED, Python's own stdout would lose what a short write leaves over.
+            buffering = 1 if os.isatty(1) else -1
+            sys.stdout = open(1, "w", buffering, "utf-8", "surrogateescape", closefd=False)  # noqa: SIM115
         _dispatch(program, words, process_stack)
         sys.stdout.flush()
     except XrateError as problem:
@@ -102,7 +123,8 @@ def run(program: str, words: Sequence[str], process_stack: ExitStack | None = No
         return _INTERRUPTED
     else:
         return 0
-    print(f"ERROR: {cause}", file=sys.stderr)
+    with suppress(OSError):  # then the status is all that can tell
+        print(f"ERROR: {cause}", file=sys.stderr)
     return 1
 
 
@@ -110,8 +132,8 @@ def _main(program: str) -> None:
     # Our own threads share out the work. A threaded BLAS would fight them, and its sums depend on its thread count.
     os.environ.update(dict.fromkeys(("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"))
     gc.set_threshold(100_000)  # a run holds many alignments, and makes few cycles
-    sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape", write_through=False)  # type: ignore[union-attr]
-    interrupts, status = Interrupts(ExitStack()), _INTERRUPTED
+    interrupts = Interrupts(ExitStack())
+    status = _INTERRUPTED
     with suppress(KeyboardInterrupt):
         status = run(program, sys.argv[1:], interrupts.stack)
     # Everything is written and closed. A normal exit would wait for running kernels, then spend long unloading numba.

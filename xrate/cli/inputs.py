@@ -1,38 +1,63 @@
-"""From arguments to what the Python interface takes: grammars, alignments with trees, and options."""
+"""From arguments to what the analyses take: grammars, data and options."""
 
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any
 
-from xrate.api import Alignments, Fit, PhyloGrammar, read_alignments, with_trees
-from xrate.api.failures import attempt_each
-from xrate.api.grammars import grammar_of
-from xrate.api.trees import lacks_tree, readable
-from xrate.cli.bars import with_bar
-from xrate.formats.files import STANDARD_STREAM
-from xrate.language.reader import GrammarFile
-from xrate.model.alignment import Alignment
-from xrate.model.errors import TreeError, XrateError
-from xrate.runtime.threads import observing_maps
+from xrate.analysis.alignments import Alignments, Genome, read_alignments
+from xrate.analysis.grammars import PhyloGrammar
+from xrate.analysis.loading import load_grammars
+from xrate.analysis.trees import TreeOptions
+from xrate.cli.arguments import refuse
+from xrate.cli.bars import Progress
+from xrate.model.errors import XrateError
 
-_FITS_TREES = ("tree_grammar", "neighbor_joining", "optimize_branch_lengths", "attach", "fit_branches")
+Data = Alignments | Genome
+
+JSON_EXTRAS = ("standard_errors", "cheeseman_stutz")
+_TRAINING_SWITCHES = (
+    *("train", "training_log", "fit_branches", "fit_each", "scope"),
+    *("variational", "discriminative", "anneal", "restarts"),
+)
+_ABOUT_TREES = (
+    *("tree_grammar", "neighbor_joining", "optimize_branch_lengths", "point_sub", "attach"),
+    *("fit_branches", "drop_unplaced", "write_trees"),
+)
 
 
-def open_grammar(arguments: SimpleNamespace, file: GrammarFile | str) -> PhyloGrammar:
-    file = GrammarFile.open(file) if isinstance(file, str) else file
-    span = getattr(arguments, "length", None)
-    return grammar_of(file, dict(arguments.set), arguments.motif, arguments.genetic_code, span)
+def grammar_keywords(arguments: SimpleNamespace) -> dict[str, Any]:
+    return {
+        "options": dict(arguments.set),
+        "motif": arguments.motif,
+        "genetic_code": arguments.genetic_code,
+        "max_span": getattr(arguments, "length", None),
+        "mask_stops": bool(getattr(arguments, "mask_stops", False)),
+    }
 
 
-def read_files(arguments: SimpleNamespace, stack: ExitStack, **more: Any) -> Alignments:
+def open_grammars(arguments: SimpleNamespace, names: Sequence[str]) -> list[PhyloGrammar]:
+    start = dict(getattr(arguments, "start", ()))
+    fix = dict(getattr(arguments, "fix", ()))
+    return load_grammars(names, start=start, fix=fix, **grammar_keywords(arguments))
+
+
+def open_with_tree_grammar(
+    arguments: SimpleNamespace, names: Sequence[str]
+) -> tuple[list[PhyloGrammar], PhyloGrammar | None]:
+    if not arguments.tree_grammar:
+        return open_grammars(arguments, names), None
+    *grammars, tree_grammar = open_grammars(arguments, [*names, arguments.tree_grammar])
+    return grammars, tree_grammar
+
+
+def read_files(arguments: SimpleNamespace, stack: ExitStack, **more: Any) -> Data:
     """With the input options that every command has, and any `more` of `read_alignments`."""
     if not arguments.files and sys.stdin.isatty():
         raise XrateError("no alignment was given: name a file, or pipe one in; see --help")
     data = read_alignments(
-        arguments.files or STANDARD_STREAM,
+        arguments.files or "-",
         format=arguments.format,
         gaps=arguments.gapchar,
         tree=arguments.newick,
@@ -40,81 +65,64 @@ def read_files(arguments: SimpleNamespace, stack: ExitStack, **more: Any) -> Ali
         region=arguments.region,
         **more,
     )
-    stack.callback(data.close)
+    if isinstance(data, Genome):
+        stack.callback(data.close)
     return data
 
 
-def read_data(arguments: SimpleNamespace, stack: ExitStack) -> Alignments:
-    fits_trees = any(getattr(arguments, switch) for switch in _FITS_TREES)
-    if arguments.unaligned and fits_trees:
-        raise XrateError("unaligned sequences have no tree, so -e, -nj, -obl, -at and --fit-branches do not apply")
-    if arguments.unaligned and any(getattr(arguments, key, None) for key in ("ancrec_cyk_map", "ancrec_postprob")):
-        raise XrateError("unaligned sequences have no tree, so they have no ancestors for -ar or -arpp")
-    more = {"unaligned": bool(arguments.unaligned), "labels": arguments.labels, "on_error": arguments.on_error}
-    data = read_files(arguments, stack, **more)
+def read_data(arguments: SimpleNamespace, grammar: PhyloGrammar, stack: ExitStack) -> Data:
+    if arguments.unaligned:
+        about_ancestors = ("ancrec_cyk_map", "ancrec_postprob")
+        refuse(arguments, _ABOUT_TREES + about_ancestors, "does not apply: unaligned sequences have no tree")
+    data = read_files(
+        arguments,
+        stack,
+        unaligned=bool(arguments.unaligned),
+        genome_tree=grammar.tree,
+        labels=arguments.labels,
+        partitions=arguments.partitions,
+        on_error=arguments.on_error,
+    )
+    if isinstance(data, Genome):
+        changing = [key for key in _ABOUT_TREES if key not in ("drop_unplaced", "write_trees")]
+        refuse(arguments, changing, "does not apply: a MAF's tree is used as given")
+    return require_some(data)
+
+
+def require_some(data: Data) -> Data:
     if not data:
         raise XrateError("every alignment failed")
-    if data.genome and fits_trees:
-        raise XrateError("a MAF's tree is used as given, so -e, -nj, -obl, -at and --fit-branches do not apply")
     return data
 
 
-def _require_tree(alignment: Alignment) -> Alignment:
-    if lacks_tree(alignment):
-        raise TreeError(f"{alignment.name} has no #=GF NH tree, and -nonj forbids building one", alignment.origin)
-    return alignment
-
-
-def _tree_bar(items: Iterable, results: Iterator) -> Iterator:
-    if isinstance(items, list) and len(items) > 1 and isinstance(items[0], Alignment):
-        return with_bar(results, "Trees", "alignments", len(items), lambda _: 1)
-    return results
-
-
-def prepare(
-    arguments: SimpleNamespace, data: Alignments, grammar: PhyloGrammar, tree_grammar: PhyloGrammar
-) -> Alignments:
-    """The alignments with their trees, and without any that `--keep-going` has left out."""
-    given, data = data, readable(data, grammar, arguments.on_error)
-    if getattr(arguments, "ignore_annotation", False) and data:
-        data = data.without_annotation(grammar.expand(data.held))
-    if arguments.neighbor_joining is False and not data.unaligned:
-        data = replace(data, held=attempt_each(_require_tree, data.held, arguments.on_error))
+def tree_options(
+    arguments: SimpleNamespace, tree_grammar: PhyloGrammar | None, data: Data, stack: ExitStack, in_training: bool
+) -> TreeOptions:
+    """As in the original, -e alone refits the lengths that were given, and -nj alone fits none."""
     refit = arguments.optimize_branch_lengths
-    if refit is None:
-        refit = bool(any(map(lacks_tree, data.held)) or arguments.tree_grammar) and not arguments.neighbor_joining
-    with observing_maps(_tree_bar):
-        data = with_trees(
-            data,
-            tree_grammar,
-            refit=refit,
-            point_sub=bool(arguments.point_sub),
-            attach=bool(arguments.attach),
-            min_branch=arguments.branch_min,
-            max_rounds=arguments.maxrounds,
-            rough=bool(arguments.fit_branches),
-            on_error=arguments.on_error,
-        )
-    if given and not data:
-        raise XrateError("every alignment failed")
-    return data
+    if refit is None and arguments.neighbor_joining and (tree_grammar or not in_training):
+        refit = False
+    elif refit is None and tree_grammar:
+        refit = True
+    count = None if isinstance(data, Genome) else len(data)
+    progress = stack.enter_context(Progress("Trees", "alignments", count))
+    return TreeOptions(
+        grammar=tree_grammar,
+        refit=refit,
+        point_sub=bool(arguments.point_sub),
+        attach=bool(arguments.attach),
+        drop_unplaced=bool(arguments.drop_unplaced),
+        build=arguments.neighbor_joining is not False,
+        min_branch=arguments.branch_min,
+        max_rounds=arguments.maxrounds,
+        on_tree=progress.advance,
+    )
 
 
-def training_options(arguments: SimpleNamespace) -> dict[str, Any]:
-    switches = ("fit_branches", "variational", "anneal", "discriminative")
-    return {name: bool(getattr(arguments, name)) for name in switches} | {
-        "max_rounds": arguments.maxrounds,
-        "min_gain": arguments.mininc,
-        "forgive": arguments.forgive,
-        "pseudocounts": (arguments.pseudinitial, arguments.pseudmutate, arguments.pseudtime),
-        "restarts": arguments.restarts,
-        "penalty": arguments.penalty,
-        "min_branch": arguments.branch_min,
-        "seed": arguments.seed,
-        "on_error": arguments.on_error,
-    }
+def trains(arguments: SimpleNamespace) -> bool:
+    return any(getattr(arguments, switch) for switch in _TRAINING_SWITCHES)
 
 
-def summaries(arguments: SimpleNamespace, fits: Sequence[Fit]) -> list[dict[str, Any]]:
-    extras = {name: bool(getattr(arguments, name)) for name in ("standard_errors", "cheeseman_stutz")}
-    return [fit.summary(**extras) for fit in fits]
+def check_json_extras(arguments: SimpleNamespace) -> None:
+    if not arguments.json:
+        refuse(arguments, JSON_EXTRAS, "is written to the JSON, so it needs --json FILE")

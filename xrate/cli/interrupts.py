@@ -20,7 +20,8 @@ class Interrupts:
     """`status` is the exit status that the signal calls for."""
 
     def __init__(self, stack: ExitStack) -> None:
-        self.stack, self.status = stack, 0
+        self.stack = stack
+        self.status = 0
         self._unwinding = threading.Lock()
         reader, writer = os.pipe()
         os.set_blocking(writer, False)

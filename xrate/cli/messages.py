@@ -2,29 +2,31 @@
 
 import logging
 import sys
-import threading
 import time
-from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from types import SimpleNamespace
+from typing import TextIO
 
 from xrate.cli.bars import bars_cleared
-from xrate.cli.paths import check_outputs
-from xrate.model.errors import XrateError
+from xrate.model.errors import Origin, XrateError, plural
 
 log = logging.getLogger("xrate")
 
-_HOLD_SECONDS = 2.0
+_MOST_WARNINGS = 20  # on stderr; a log file gets them all
+_QUIET, _USUAL = 9, 6
 
 
 class _Formatter(logging.Formatter):
     def __init__(self, timed: bool, xml: bool) -> None:
         super().__init__()
-        self.timed, self.xml = timed, xml
+        self.timed = timed
+        self.xml = xml
 
     def format(self, record: logging.LogRecord) -> str:
-        text = (f"{record.levelname}: " if record.levelno >= logging.WARNING else "") + record.getMessage()
+        text = record.getMessage()
+        if record.levelno >= logging.WARNING:
+            text = f"{record.levelname}: {text}"
         if self.timed:
             text = f"{time.strftime('%Y-%m-%d %H:%M:%S')} {text}"
         if self.xml:
@@ -35,105 +37,101 @@ class _Formatter(logging.Formatter):
 
 
 def _level(arguments: SimpleNamespace) -> int:
-    levels = [int(word) for word in arguments.log if word.removeprefix("-").isdecimal()]
-    level = 9 if arguments.quiet else levels[-1] if levels else 6
-    return (
-        logging.ERROR
-        if level >= 10
-        else logging.WARNING
-        if level > 6
-        else logging.INFO
-        if level == 6
-        else logging.DEBUG
-    )
+    """The original's levels count down as they say more."""
+    numbers = [int(word) for word in arguments.log if word.removeprefix("-").isdecimal()]
+    level = _QUIET if arguments.quiet else [_USUAL, *numbers][-1]
+    if level > _QUIET:
+        return logging.ERROR
+    if level > _USUAL:
+        return logging.WARNING
+    return logging.INFO if level == _USUAL else logging.DEBUG
 
 
 class Failures:
-    """The alignments that `--keep-going` has left out. Several steps may meet the same one."""
+    """The alignments that have been left out. Several steps may meet the same one."""
 
     def __init__(self) -> None:
-        self.seen: set[str] = set()
+        self.seen: dict[str, XrateError] = {}
 
     def add(self, problem: XrateError) -> None:
         if str(problem) not in self.seen:
-            self.seen.add(str(problem))
+            self.seen[str(problem)] = problem
             log.error(problem)
 
     def check(self) -> None:
-        if count := len(self.seen):
-            raise XrateError(f"{count:,} {'alignment was' if count == 1 else 'alignments were'} left out")
+        if self.seen:
+            verb = "was" if len(self.seen) == 1 else "were"
+            raise XrateError(f"{plural(len(self.seen), 'alignment')} {verb} left out")
 
 
-class _Terminal(logging.StreamHandler):
-    def emit(self, record: logging.LogRecord) -> None:
-        with bars_cleared():
-            super().emit(record)
+class _Messages(logging.Handler):
+    """Writes each warning only once. If writing fails, the work goes on, and `check` raises the error."""
 
-
-class _Gatherer(logging.Handler):
-    """Passes messages on in order, but holds warnings for a moment, so that a repeated one shows once, with a count.
-
-    Repeats that come after it was shown are counted at the end.
-    """
-
-    def __init__(self, targets: list[logging.Handler]) -> None:
+    def __init__(self, stream: TextIO, name: str, most_warnings: int | None = None) -> None:
         super().__init__()
-        self.targets, self.held, self.late = targets, Counter[str](), Counter[str]()
-        self.shown: set[str] = set()
+        self.stream = stream
+        self.origin = Origin(name)
+        self.most_warnings = most_warnings
+        self._warnings: set[str] = set()
+        self._failure: OSError | None = None
 
-    def _pass_on(self, record: logging.LogRecord) -> None:
-        for target in self.targets:
-            target.handle(record)
+    def _held_back(self) -> int:
+        return 0 if self.most_warnings is None else max(len(self._warnings) - self.most_warnings, 0)
 
-    def _warn(self, text: str) -> None:
-        self._pass_on(logging.makeLogRecord({"msg": text, "levelno": logging.WARNING, "levelname": "WARNING"}))
+    def _write(self, record: logging.LogRecord) -> None:
+        try:
+            with bars_cleared():
+                self.stream.write(self.format(record) + "\n")
+                self.stream.flush()
+        except OSError as problem:
+            self._failure = self._failure or problem
 
     def emit(self, record: logging.LogRecord) -> None:
-        if record.levelno != logging.WARNING:
-            self.flush()
-            self._pass_on(record)
-            return
-        if (text := record.getMessage()) not in self.shown and not self.held:
-            timer = threading.Timer(_HOLD_SECONDS, self.flush)
-            timer.daemon = True
-            timer.start()
-        (self.late if text in self.shown else self.held)[text] += 1
-
-    def flush(self) -> None:
-        with self.lock:  # type: ignore[union-attr]
-            for text, count in self.held.items():
-                self._warn(text + f" ({count:,} times)" * (count > 1))
-            self.shown.update(self.held)
-            self.held.clear()
+        if record.levelno == logging.WARNING:
+            is_repeat = record.getMessage() in self._warnings
+            self._warnings.add(record.getMessage())
+            if is_repeat or self._held_back():
+                return
+        self._write(record)
 
     def finish(self) -> None:
-        self.flush()
-        if repeats := self.late.total():
-            times = "1 more time" if repeats == 1 else f"{repeats:,} more times in all"
-            self._warn(f"{len(self.late):,} of the warnings above came again, {times}")
+        if self._held_back():
+            text = f"{plural(self._held_back(), 'more warning')} not shown; -logcopy FILE keeps them all"
+            self._write(logging.LogRecord(log.name, logging.WARNING, "", 0, text, None, None))
+        if self.stream is not sys.stderr:
+            with suppress(OSError):  # every line was flushed, so this can only repeat a failure
+                self.stream.close()
+
+    def check(self) -> None:
+        if self._failure:
+            raise XrateError(f"cannot write the messages: {self._failure.strerror}", self.origin) from self._failure
+
+
+def _log_file(path: str) -> _Messages:
+    try:
+        return _Messages(open(path, "w", encoding="utf-8", errors="backslashreplace"), path)
+    except OSError as problem:
+        raise XrateError(f"cannot write the file: {problem.strerror}", Origin(path)) from problem
 
 
 @contextmanager
 def messages(arguments: SimpleNamespace) -> Iterator[None]:
-    handlers: list[logging.Handler] = []
+    handlers = [_log_file(path) for path in {arguments.logfile, arguments.logcopy} if path]
     if not arguments.logfile or arguments.logcopy or arguments.logerr:
-        handlers.append(_Terminal(sys.stderr))
-    for path in filter(None, {arguments.logfile, arguments.logcopy}):
-        check_outputs(arguments, [])
-        handlers.append(logging.FileHandler(path, "w", "utf-8", errors="backslashreplace"))
+        handlers.append(_Messages(sys.stderr, "<stderr>", _MOST_WARNINGS))
+    log.setLevel(_level(arguments))
     for handler in handlers:
         handler.setFormatter(_Formatter(arguments.logtime, arguments.logxml))
-    gatherer = _Gatherer(handlers)
-    log.setLevel(_level(arguments))
-    log.addHandler(gatherer)
+        log.addHandler(handler)
     try:
         yield
     finally:
-        log.removeHandler(gatherer)
         log.setLevel(logging.NOTSET)
-        gatherer.finish()
         for handler in handlers:
-            handler.close()
+            log.removeHandler(handler)
+            handler.finish()
+    for handler in handlers:
+        handler.check()
 
 
 def announce_compiling() -> None:

@@ -1,8 +1,10 @@
 """Every command's options. This imports nothing heavy, so that `--help` is instant."""
 
-from xrate.cli.arguments import Groups, Option, limit, number
+from xrate.cli.arguments import Groups, Option, limit, number, one_of
 
-_amount, _count, _positive_count = number(float, 0), number(int, 0), number(int, 1)
+_amount = number(float, 0)
+_count = number(int, 0)
+_positive_count = number(int, 1)
 
 
 def _setting(text: str) -> tuple[str, str]:
@@ -12,20 +14,32 @@ def _setting(text: str) -> tuple[str, str]:
     return name.lower(), value
 
 
+def _start(text: str) -> tuple[str, float]:
+    name, _, value = text.rpartition("=")
+    if not name:
+        raise ValueError("NAME=VALUE")
+    return name, _amount(value)
+
+
+def _fixed(text: str) -> tuple[str, float | None]:
+    return _start(text) if "=" in text else (text, None)
+
+
+def _scope(text: str) -> tuple[str, str]:
+    name, _, scope = text.rpartition("=")
+    if not name:
+        raise ValueError("NAME=SCOPE, as in omega=alignment")
+    return name, one_of("shared", "partition", "alignment", "alignment-partition")(scope)
+
+
 def _region(text: str) -> tuple:
     sequence, colon, extent = text.rpartition(":")
-    ends = extent.replace(",", "").split("-")
     if not colon:
         return (text,)
-    if len(ends) != 2 or not all(map(str.isdecimal, ends)) or not 0 < int(ends[0]) <= int(ends[1]):
+    first, _, last = extent.replace(",", "").partition("-")
+    if not (first.isdecimal() and last.isdecimal() and 0 < int(first) <= int(last)):
         raise ValueError("a sequence and positions from 1, as in chr2:1001-2000")
-    return sequence, int(ends[0]) - 1, int(ends[1])
-
-
-def _decoder(text: str) -> str:
-    if text not in ("best", "posterior"):
-        raise ValueError("best or posterior")
-    return text
+    return sequence, int(first) - 1, int(last)
 
 
 _GRAMMAR = Option("-g --grammar", "grammar file or preset; overrides -p", "FILE")
@@ -37,13 +51,21 @@ _REPORT = Option("--report", "write an HTML page of the results, with figures", 
 _KEEP_GOING = Option("--keep-going", "name each bad alignment, and finish the rest")
 _MACRO_INPUTS = [
     Option("--motif", "a count matrix, for the grammar's option motif", "FILE"),
-    Option("--genetic-code", "NCBI table, by number or name", "CODE", default="standard"),
+    Option("--genetic-code", "NCBI table, by number or name [standard]", "CODE"),
 ]
-_MODEL = [*_MACRO_INPUTS, Option("-l --length", "longest inner span of a context-free parse", "N", limit)]
+_VALUES = [
+    Option("--start", "give a parameter another value", "NAME=VALUE", _start, repeats=True),
+    Option("--fix", "keep a parameter out of training", "NAME[=VALUE]", _fixed, repeats=True),
+]
+_MASK_STOPS = Option("--mask-stops", "read inner stop codons as missing data")
+_MODEL = [*_VALUES, *_MACRO_INPUTS, Option("-l --length", "longest inner span of a context-free parse", "N", limit)]
+_IGNORE_ANNOTATION = Option("--ignore-annotation", "the input's #=GC rows are not evidence")
+_OUTPUT_FORMAT = Option("--output-format", "stockholm, fasta, a2m, clustal, phylip or nexus", "NAME")
 _FIT_BRANCHES = Option("--fit-branches", "fit branch lengths jointly with the parameters")
 _INPUT = [
     Option("--format", "stockholm, fasta, clustal, phylip... [detected]", "NAME"),
     Option("--unaligned", "each sequence stands alone, with no tree"),
+    _MASK_STOPS,
     _GAPS,
 ]
 _GENOMES = [
@@ -58,9 +80,12 @@ _TREES = [
     Option("-obl --optimize-branch-lengths", "fit branch lengths under the tree grammar"),
     Option("-ps --point-sub", "fit lengths under its first one-column chain only"),
     Option("-at --attach", "graft rows that are not in the tree onto it"),
-    Option("-bmin --branch-min", "shortest branch [0.0001; 1e-8 with --fit-branches]", "X", _amount),
+    Option("--drop-unplaced", "leave out rows that are not in the tree"),
+    Option("-bmin --branch-min", "raise shorter branches to X", "X", _amount),
 ]
 _FITTING = [
+    Option("--scope", "shared, partition, alignment or alignment-partition", "NAME=SCOPE", _scope, repeats=True),
+    Option("--partitions", "a RAxML or NEXUS file of them, or codon", "FILE"),
     Option("-mr --maxrounds", "most rounds, for trees and for parameters", "N", limit),
     Option("-mi --mininc", "stop early: least relative gain that is progress", "X", _amount),
     Option("-f --forgive", "stop early: rounds without progress to tolerate", "N", _count),
@@ -128,6 +153,7 @@ def xrate_options(preset: str) -> Groups:
             _GRAMMAR,
             Option("-p --preset", f"built-in grammar [{preset}]", "NAME"),
             Option("--list-presets", "print a line on each preset"),
+            Option("--examples", "copy the files of the examples above into a folder", "FOLDER"),
             SET,
             _NEWICK,
             Option("-t --train", "train to convergence, and write the grammar", "FILE"),
@@ -140,20 +166,29 @@ def xrate_options(preset: str) -> Groups:
         "Grammar": [
             Option("--check", "describe the grammar and report its problems"),
             Option("-x --expand", "write the grammar with its macros expanded", "FILE"),
+            Option("--write-model", "write the matrix as .dat (PAML), .mod (PHAST) or .nex (IQ-TREE)", "FILE"),
             *_MODEL,
         ],
         "Input": _INPUT,
-        "Trees": _TREES,
+        "Trees": [*_TREES, Option("--write-trees", "write each alignment's tree as Newick", "FILE")],
         "Genomes": _GENOMES,
         "Training": [
+            Option("--fit-each", "train on each alignment apart, and print a table"),
             Option("-tlog --training-log", "train, and write every round's grammar", "FILE"),
             *_JSON_EXTRAS,
             *_FITTING,
         ],
         "Output": [
             Option("-a --annotate", "the #=GC rows, GFF and wiggle of the grammar", default=True),
-            Option("--ignore-annotation", "predict afresh: drop the grammar's rows from the input"),
-            Option("--decode", "label by the likeliest parse or by posteriors", "best|posterior", _decoder),
+            _IGNORE_ANNOTATION,
+            Option("--constrain", "they are evidence, even to xfold and xprot"),
+            _OUTPUT_FORMAT,
+            Option(
+                "--decode",
+                "label by the likeliest parse or by posteriors",
+                "best|posterior",
+                one_of("best", "posterior"),
+            ),
             Option("--gamma", "decode by posteriors; higher finds more, less surely", "X", _amount),
             Option("--pseudoknots", "least posterior of a pseudoknot's pairs; 1 for none", "X", _amount),
             Option("--pairs", "write the pair probabilities above -mpp as a table", "FILE"),
@@ -197,7 +232,9 @@ SIMGRAM_OPTIONS: Groups = {
         Option("-n --nalign", "how many alignments", "N", _count, 1),
         Option("--columns", "make each exactly N columns long", "N", _count),
         _REPORT,
+        _OUTPUT_FORMAT,
         SET,
+        _VALUES[0],
         *_MACRO_INPUTS,
         _GAPS,
     ],
@@ -207,10 +244,10 @@ SIMGRAM_OPTIONS: Groups = {
 COMPARE_USAGE = """usage: xrate-compare -g GRAMMAR -g GRAMMAR... [options] [FILE...]
 
 Train several grammars on the same alignments, and print their likelihoods, AIC, BIC and
-likelihood-ratio tests. Each is tested against the nearest earlier one with fewer parameters.
+likelihood-ratio tests. Each is tested against the nearest one that is nested in it.
 
   xrate-compare gene.stk -g m1a -g m2a --fit-branches
-  xrate-compare gene.stk -g jc69 -g hky85 -g gtr --json fits.json"""
+  xrate-compare gene.stk -g hky85 -g gtr -g gtr:gamma=4 --json fits.json"""
 
 COMPARE_OPTIONS: Groups = {
     "Common options": [
@@ -223,7 +260,7 @@ COMPARE_OPTIONS: Groups = {
         _KEEP_GOING,
     ],
     "Grammars": _MODEL,
-    "Input": _INPUT,
+    "Input": [*_INPUT, _IGNORE_ANNOTATION],
     "Trees": _TREES,
     "Genomes": _GENOMES,
     "Training": [*_JSON_EXTRAS, *_FITTING],

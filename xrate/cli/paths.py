@@ -1,38 +1,39 @@
-"""Refusing, before any work, an output file that cannot be written or that would destroy an input."""
+"""Which options name files that are read, and which name files that are written."""
 
-import os
 from collections.abc import Sequence
 from types import SimpleNamespace
 
-from xrate.formats.files import check_writable, is_stream
-from xrate.model.errors import Origin, XrateError
+from xrate.report.paths import PathCheck
 
-_INPUTS = ("newick", "labels", "motif", "tree", "train_on", "filter")
-_GRAMMARS = ("grammar", "tree_grammar", "null")
+_INPUTS = ("newick", "labels", "motif", "tree", "train_on", "filter", "partitions")
+_GRAMMARS_READ = ("grammar", "tree_grammar", "null")
+_GRAMMARS_WRITTEN = ("expand", "train")
+_OUTPUTS = (
+    *("training_log", "json", "gff", "bed", "wiggle", "bedgraph", "pairs", "report"),
+    *("write_model", "write_trees", "proteins", "output"),
+)
 _LOGS = ("logfile", "logcopy")
 
 
 def _given(arguments: SimpleNamespace, keys: Sequence[str]) -> list[str]:
-    values = (getattr(arguments, key, None) for key in keys)
-    return [path for value in values if value for path in (value if isinstance(value, list) else [value])]
+    paths = []
+    for key in keys:
+        value = getattr(arguments, key, None)
+        if isinstance(value, list):
+            paths += value
+        elif value is not None:
+            paths.append(value)
+    return paths
 
 
-def check_outputs(
-    arguments: SimpleNamespace, paths: Sequence[str | None], grammar_paths: Sequence[str | None] = ()
-) -> None:
-    """Log files are checked too. Only `grammar_paths`, which get grammars, may replace a grammar that is read."""
-    taken = {os.path.realpath(path): "an input" for path in _given(arguments, _INPUTS)}
-    taken |= {os.path.realpath(path): "an input alignment" for path in arguments.files}
-    grammars = {os.path.realpath(path) for path in _given(arguments, _GRAMMARS) if os.path.isfile(path)}
-    others = [*paths, *dict.fromkeys(_given(arguments, _LOGS))]
-    for path in (path for path in (*grammar_paths, *others) if path is not None and not is_stream(path)):
-        check_writable(path)
-        real = os.path.realpath(path)
-        if other := taken.get(real, "an input grammar" * (real in grammars and path in others)):
-            raise XrateError(f"this output file is also {other}", Origin(path))
-        taken[real] = "another output"
-    for option in ("standard_errors", "cheeseman_stutz"):
-        if getattr(arguments, option, None) and not arguments.json:
-            raise XrateError(
-                "--standard-errors and --cheeseman-stutz are written to the JSON, so they need --json FILE"
-            )
+def check_paths(arguments: SimpleNamespace) -> None:
+    """Only a grammar may replace a grammar that is read."""
+    grammars = _given(arguments, _GRAMMARS_READ)
+    without_options = [name.rpartition(":")[0] for name in grammars]
+    check = PathCheck()
+    check.reads(arguments.files, "an input alignment")
+    check.reads(_given(arguments, _INPUTS), "an input")
+    check.reads(grammars + without_options, "an input grammar")
+    check.writes(_given(arguments, _GRAMMARS_WRITTEN), may_replace="an input grammar")
+    check.writes(_given(arguments, _OUTPUTS))
+    check.writes(dict.fromkeys(_given(arguments, _LOGS)))

@@ -4,19 +4,22 @@ import logging
 import os
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import replace
+from itertools import islice
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, NamedTuple
 
 from xrate import plot
-from xrate.api import Alignment, Alignments, PhyloGrammar, Result, annotate, train
-from xrate.api.grammars import STAND_IN, check_options
-from xrate.cli.inputs import open_grammar, read_files
-from xrate.cli.progress import report_round
-from xrate.formats.files import check_writable
-from xrate.model.errors import AlignmentError, Origin, XrateError, suggestion
+from xrate.analysis.alignments import Alignment, Alignments, Genome
+from xrate.analysis.annotation import annotate
+from xrate.analysis.grammars import PhyloGrammar
+from xrate.analysis.preparation import evidence_in
+from xrate.analysis.result import Result
+from xrate.analysis.training import train
+from xrate.cli.arguments import refuse
+from xrate.cli.inputs import Data, open_grammars, read_files
+from xrate.model.errors import AlignmentError, XrateError, some_of, suggestion
 from xrate.report.drawing.sheet import format_of
-from xrate.report.figures import evidence_in
+from xrate.report.fits import log_estimates, log_round
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -26,13 +29,10 @@ log = logging.getLogger("xrate")
 
 def _grammars(arguments: SimpleNamespace) -> tuple[list[PhyloGrammar], list[str]]:
     """Two files often hold grammars of one name, so titles are the files' names."""
-    names = arguments.files + [arguments.grammar] * bool(arguments.grammar)
+    names = [*arguments.files, arguments.grammar] if arguments.grammar else arguments.files
     if not names:
         raise XrateError("name a grammar file or a preset; see --help")
-    grammars = [open_grammar(arguments, name) for name in names]
-    for grammar in grammars:
-        grammar.expand([STAND_IN])
-    check_options(*grammars)
+    grammars = open_grammars(arguments, names)
     short = [os.path.basename(name) for name in names]
     return grammars, short if len(set(short)) == len(short) else names
 
@@ -52,54 +52,62 @@ def _diagram(arguments: SimpleNamespace, stack: ExitStack) -> "Figure":
     return plot.state_diagram(grammars[0])
 
 
-def _chosen(data: Alignments, wanted: str | None) -> Alignments:
+def _chosen(data: Data, wanted: str | None) -> Alignments:
     """One alignment. Of a genome, that is its first fragment, which bounds the work."""
-    if data.genome:
+    if isinstance(data, Genome):
         if wanted:
             raise XrateError("--id is not for a MAF; choose a part with --region")
-        fragments = data.fragments()
-        first = next(fragments)
-        if next(fragments, None):
+        first, *others = islice(data.fragments, 2)
+        if others:
             log.warning(f"only the first {first.width:,} columns are drawn; choose others with --region")
-        return replace(data, held=[first], genome=())
-    names = [each.name for each in data.held]
-    if wanted is None and len(names) > 1:
-        log.warning(f"only the first of {len(names):,} alignments is drawn; choose another with --id")
+        return Alignments([first])
+    names = [each.name for each in data]
+    if wanted is None:
+        if len(names) > 1:
+            log.warning(f"only the first of {len(names):,} alignments is drawn; choose another with --id")
+        return data.holding(data[:1])
     if wanted in names:
-        return replace(data, held=[data.held[names.index(wanted)]])
-    if wanted is None or (wanted.isdecimal() and 0 < int(wanted) <= len(names)):
-        return replace(data, held=[data.held[int(wanted or 1) - 1]])
+        return data.holding([data[names.index(wanted)]])
+    if wanted.isdecimal() and 0 < int(wanted) <= len(names):
+        return data.holding([data[int(wanted) - 1]])
     hint = suggestion(wanted, names) or f"; give an ID, or a number up to {len(names):,}"
     raise AlignmentError(f"there is no alignment {wanted!r}{hint}")
 
 
-def _ready(arguments: SimpleNamespace, data: Alignments, is_genome: bool) -> tuple[PhyloGrammar, Alignments]:
-    grammar = open_grammar(arguments, arguments.grammar)
-    expanded = grammar.expand([replace(each, tree=each.tree or STAND_IN.tree) for each in data.held])
-    check_options(grammar)
-    if arguments.ignore_annotation:
-        data = data.without_annotation(expanded)
-    if tags := evidence_in(data.held[0], expanded):
-        log.warning(f"the input's {tags} is evidence; --ignore-annotation predicts afresh")
+def _fitted(arguments: SimpleNamespace, data: Data, is_genome: bool) -> tuple[PhyloGrammar, Data]:
+    (grammar,) = open_grammars(arguments, [arguments.grammar])
     if not arguments.fit:
         return grammar, data
-    fit = train(grammar, data, fit_branches=not is_genome, seed=arguments.seed, on_round=report_round)
-    return fit.grammar, data if data.genome else replace(data, held=fit.alignments, has_trees=True)
+    fit = train(
+        grammar,
+        data,
+        fit_branches=not is_genome,
+        seed=arguments.seed,
+        ignore_annotation=bool(arguments.ignore_annotation),
+        on_round=log_round,
+    )
+    log_estimates(fit)
+    return fit.grammar, data if isinstance(data, Genome) else data.holding(fit.alignments)
+
+
+def _result(arguments: SimpleNamespace, stack: ExitStack, preset: str = "") -> Result:
+    """A figure of a structure predicts it afresh, as `xfold` does."""
+    arguments.grammar = arguments.grammar or preset
+    whole = read_files(arguments, stack)
+    grammar, data = _fitted(arguments, _chosen(whole, arguments.id), isinstance(whole, Genome))
+    afresh = bool(arguments.ignore_annotation or (arguments.kind in ("arcs", "dots") and not arguments.constrain))
+    tags = evidence_in(data[0], grammar)
+    if tags and not afresh and not arguments.constrain:
+        log.warning(f"the input's #=GC {some_of(tags)} is evidence; --ignore-annotation predicts afresh")
+    return next(annotate(grammar, data, ignore_annotation=afresh))
 
 
 def _subject(arguments: SimpleNamespace, stack: ExitStack) -> Result | Alignment:
-    if not arguments.grammar and (arguments.fit or arguments.ignore_annotation or arguments.set or arguments.motif):
-        raise XrateError("--fit, --ignore-annotation, --set and --motif need a grammar: give one with -g")
-    whole = read_files(arguments, stack)
-    data = _chosen(whole, arguments.id)
-    return next(annotate(*_ready(arguments, data, bool(whole.genome)))) if arguments.grammar else data[0]
-
-
-def _result(arguments: SimpleNamespace, stack: ExitStack, preset: str) -> Result:
-    arguments.grammar = arguments.grammar or preset
-    result = _subject(arguments, stack)
-    assert isinstance(result, Result)
-    return result
+    if arguments.grammar:
+        return _result(arguments, stack)
+    for_grammars = ("fit", "ignore_annotation", "constrain", "set", "motif", "genetic_code", "mask_stops", "length")
+    refuse(arguments, for_grammars, "needs a grammar: give one with -g")
+    return _chosen(read_files(arguments, stack), arguments.id)[0]
 
 
 def _alignment(arguments: SimpleNamespace, stack: ExitStack) -> "Figure":
@@ -123,7 +131,8 @@ def _selection(arguments: SimpleNamespace, stack: ExitStack) -> "Figure":
 def _tracks(arguments: SimpleNamespace, stack: ExitStack) -> "Figure":
     arguments.grammar = arguments.grammar or "conserved"
     data = read_files(arguments, stack)
-    return plot.genome_tracks(*_ready(arguments, data, bool(data.genome)))
+    grammar, data = _fitted(arguments, data, isinstance(data, Genome))
+    return plot.genome_tracks(grammar, data, ignore_annotation=bool(arguments.ignore_annotation))
 
 
 def _training(arguments: SimpleNamespace, stack: ExitStack) -> "Figure":
@@ -137,31 +146,30 @@ class _Kind(NamedTuple):
     options: tuple[str, ...]
 
 
-_ON_DATA = ("grammar", "fit", "ignore_annotation", "newick", "reference", "region", "format")
+_ON_DATA = ("grammar", "fit", "ignore_annotation", "newick", "reference", "region", "format", "mask_stops")
 _KINDS = {
     "rates": _Kind(_rates, ("grammar", "chain", "scatter")),
     "grammar": _Kind(_diagram, ("grammar",)),
     "alignment": _Kind(_alignment, (*_ON_DATA, "id", "columns")),
     "tracks": _Kind(_tracks, _ON_DATA),
-    "arcs": _Kind(_arcs, (*_ON_DATA, "id", "row")),
-    "dots": _Kind(_dots, (*_ON_DATA, "id", "row")),
+    "arcs": _Kind(_arcs, (*_ON_DATA, "id", "row", "constrain")),
+    "dots": _Kind(_dots, (*_ON_DATA, "id", "row", "constrain")),
     "selection": _Kind(_selection, (*_ON_DATA, "id")),
     "training": _Kind(_training, ()),
 }
 
 
 def run(arguments: SimpleNamespace, stack: ExitStack) -> None:
-    name, *arguments.files = arguments.files or [""]
+    if not arguments.files:
+        raise XrateError(f"name a figure; there are {', '.join(_KINDS)}")
+    name = arguments.kind = arguments.files.pop(0)
     if name not in _KINDS:
         hint = suggestion(name, _KINDS) or f"; there are {', '.join(_KINDS)}"
-        raise XrateError((f"unknown figure {name!r}" if name else "name a figure") + hint)
-    for key in (key for kind in _KINDS.values() for key in kind.options if key not in _KINDS[name].options):
-        if getattr(arguments, key):
-            raise XrateError(f"--{key.replace('_', '-')} does not apply to xrate-plot {name}")
+        raise XrateError(f"unknown figure {name!r}{hint}")
+    kind = _KINDS[name]
+    for_others = [key for other in _KINDS.values() for key in other.options if key not in kind.options]
+    refuse(arguments, for_others, f"does not apply to xrate-plot {name}")
     if not arguments.output:
         raise XrateError("name the figure's file with -o, as in -o figure.svg")
     format_of(arguments.output)
-    check_writable(arguments.output)
-    if os.path.realpath(arguments.output) in map(os.path.realpath, arguments.files):
-        raise XrateError("this output file is also an input", Origin(arguments.output))
-    plot.save(_KINDS[name].draw(arguments, stack), arguments.output)
+    plot.save(kind.draw(arguments, stack), arguments.output)

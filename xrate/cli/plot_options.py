@@ -13,7 +13,7 @@ Draw a figure as SVG, PNG or PDF, by the ending of FILE.
   tracks FILE...      a grammar's tracks on a genome    training LOG...  the score at each round
 
   xrate-plot rates wag lg --scatter -o rates.svg
-  xrate-plot alignment data/pp.stk -g prot3 -o pp.png"""
+  xrate-plot alignment pp.stk -g prot3 -o pp.png"""
 
 
 def _columns(text: str) -> tuple[int, int]:
@@ -24,7 +24,7 @@ def _columns(text: str) -> tuple[int, int]:
 
 
 _OF_XRATE = {option.key: option for group in options.xrate_options("").values() for option in group}
-_SHARED = ("set", "motif", "genetic_code", "length", "gapchar", "format", "newick", "reference", "region")
+_SHARED = ("set", "mask_stops", "motif", "genetic_code", "length", "gapchar", "format", "newick", "reference", "region")
 
 OPTIONS: Groups = {
     "Figure": [
@@ -32,6 +32,7 @@ OPTIONS: Groups = {
         Option("-g -p --preset --grammar", "annotate the alignment with this grammar or preset", "FILE"),
         Option("--fit", "first train it, and the branch lengths [on for selection]"),
         _OF_XRATE["ignore_annotation"],
+        Option("--constrain", "arcs, dots: the input's structure is evidence"),
         Option("--id", "which alignment, by name or number [the first]", "NAME"),
         Option("--columns", "alignment: only these columns", "FIRST-LAST", _columns),
         Option("--row", "arcs, dots: the #=GC row with the structure", "TAG"),

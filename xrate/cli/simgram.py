@@ -1,50 +1,34 @@
 """The `simgram` command."""
 
-import sys
 from contextlib import ExitStack
 from types import SimpleNamespace
 
-from xrate.api import simulate, write_alignments
-from xrate.api.grammars import check_options
-from xrate.api.simulation import blank_alignment, blank_sequence
-from xrate.cli.inputs import open_grammar
-from xrate.cli.paths import check_outputs
-from xrate.cli.report import check_plotting, start_report
-from xrate.formats.fasta import format_fasta
-from xrate.formats.files import STANDARD_STREAM, display_path, read_text
-from xrate.formats.newick import parse_newick
-from xrate.formats.stockholm import parse_stockholm
-from xrate.model.alignment import Alignment
-from xrate.model.errors import GrammarError, Origin, XrateError
-
-
-def _template(arguments: SimpleNamespace) -> Alignment:
-    if arguments.unaligned:
-        return blank_sequence(arguments.columns)
-    text, path = read_text(arguments.tree), display_path(arguments.tree)
-    if text.lstrip().startswith("# STOCKHOLM"):
-        return next(parse_stockholm(text.split("\n"), path, arguments.gapchar))
-    return blank_alignment(parse_newick(text, Origin(path)), arguments.columns, arguments.gapchar, Origin(path))
+from xrate.analysis.alignments import write_alignments, write_sequences
+from xrate.analysis.simulation import simulate
+from xrate.cli.inputs import open_grammars
+from xrate.cli.pages import check_plotting, start_report
+from xrate.model.errors import XrateError
+from xrate.report.paths import STDOUT
 
 
 def run(arguments: SimpleNamespace, stack: ExitStack) -> None:
     if not arguments.grammar or bool(arguments.tree) == bool(arguments.unaligned) or arguments.files:
-        raise XrateError(
-            "simgram takes a grammar (-g) and either a tree (-t) or --unaligned, and no other files; see --help"
-        )
-    check_outputs(arguments, [arguments.report])
+        cause = "simgram takes a grammar (-g) and either a tree (-t) or --unaligned, and no other files"
+        raise XrateError(f"{cause}; see --help")
     check_plotting(arguments)
-    source, template = open_grammar(arguments, arguments.grammar), _template(arguments)
-    grammar = source.for_data(template)
-    check_options(grammar)
-    if len(grammar.definitions) > 1:
-        raise GrammarError("simgram needs a file with one grammar", grammar.definitions[1].origin)
-    tree = None if arguments.unaligned else template
-    drawn = simulate(grammar, tree, count=arguments.nalign, columns=arguments.columns, seed=arguments.seed)
+    (grammar,) = open_grammars(arguments, [arguments.grammar])
+    drawn = simulate(
+        grammar,
+        arguments.tree,
+        count=arguments.nalign,
+        columns=arguments.columns,
+        seed=arguments.seed,
+        gaps=arguments.gapchar,
+    )
     kept = list(drawn) if arguments.report else []
-    if arguments.unaligned:
-        sys.stdout.writelines(format_fasta(each.name, each.reference) for each in kept or drawn)
+    if arguments.unaligned and arguments.output_format in (None, "fasta"):
+        write_sequences(kept or drawn, STDOUT)
     else:
-        write_alignments(kept or drawn, STANDARD_STREAM)
+        write_alignments(kept or drawn, STDOUT, arguments.output_format or "stockholm")
     if report := start_report(arguments, kept, grammar):
         report.write(arguments.report)

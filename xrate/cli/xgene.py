@@ -5,7 +5,6 @@ from contextlib import ExitStack
 from types import SimpleNamespace
 
 from xrate.analysis.genes import FilteredGenes, Genes, filter_genes, find_genes
-from xrate.cli.paths import check_outputs
 from xrate.model.errors import XrateError
 from xrate.report.genes import filtered_gff_text, gff_text, write_proteins
 
@@ -47,7 +46,6 @@ def _filter(arguments: SimpleNamespace) -> FilteredGenes:
 
 
 def run(arguments: SimpleNamespace, stack: ExitStack) -> None:
-    check_outputs(arguments, [arguments.proteins], [arguments.train])
     result = _filter(arguments) if arguments.filter else _find(arguments)
     if arguments.train:
         result.grammar.write(arguments.train)

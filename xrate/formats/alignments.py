@@ -24,7 +24,7 @@ __all__ = [
     "alignment_text",
     "alignments_text",
     "detect_format",
-    "read_alignments",
+    "read_outcomes",
 ]
 
 # A reader takes a file's lines and its name. It yields a bad alignment's error, so that this hides none after it.
@@ -169,19 +169,18 @@ def _outcomes(
         yield from outcomes
 
 
-def read_alignments(
+def read_outcomes(
     paths: Sequence[str],
     gaps: str = DEFAULT_GAPS,
     names: Sequence[str] = (),
     *,
     format: str | None = None,
     unaligned: bool = False,
-    on_error: Callable[[XrateError], object] | None = None,
-) -> Iterator[Alignment]:
+) -> Iterator[Alignment | XrateError]:
     """Every alignment of every file, in order. Files may be gzipped; "-" is stdin. Messages use any `names`.
 
-    With `unaligned`, each sequence is an alignment of its own. With `on_error`, a bad alignment is handed to it and
-    skipped, but keeps its number; a file that cannot be read at all is still an error.
+    With `unaligned`, each sequence is an alignment of its own. A bad alignment's error is yielded in its place, but a
+    file that cannot be read at all raises one.
     """
     if format is not None and format not in FORMATS:
         hint = suggestion(format, FORMATS) or f"; the formats are {', '.join(FORMATS)}"
@@ -193,12 +192,12 @@ def read_alignments(
         first = next(outcomes, None) or AlignmentError("the file holds no alignment", Origin(shown))
         for outcome in chain([first], outcomes):
             number += 1
-            if isinstance(outcome, XrateError):
-                if on_error is None:
-                    raise outcome
-                on_error(outcome)
-                continue
-            if not has_warned and outcome.tree is not None and has_negative_lengths(outcome.tree):
+            if (
+                not has_warned
+                and isinstance(outcome, Alignment)
+                and outcome.tree
+                and has_negative_lengths(outcome.tree)
+            ):
                 warn_of_negative_lengths(outcome.tree, outcome.origin)
                 has_warned = True
             yield outcome

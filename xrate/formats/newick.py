@@ -24,10 +24,13 @@ ROOTING_COMMENTS = {"[&R]": True, "[&r]": True, "[&U]": False, "[&u]": False}
 
 # A word may hold an apostrophe, unless that opens a quoted mark or calibration.
 _WORD = r"[^(),:;\[\]'](?:[^(),:;\[\]']++|'(?! *[#${<>@]|[A-Z2]{1,3}\())*+"
-_TOKEN = re.compile(
-    rf"(?P<punctuation>[(),:;])|\s+|(?P<word>{_WORD})|(?P<comment>\[[^\]]*\])|(?P<quoted>{QUOTED})|(?P<stray>.)"
-)
 _NUMBER = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
+# The usual branch length is one token with its colon, since a large tree has many.
+_PLAIN_LENGTH = r":\d{1,20}(?:\.\d*)?(?=[,)])"
+_TOKEN = re.compile(
+    rf"(?P<length>{_PLAIN_LENGTH})|(?P<punctuation>[(),:;])|\s+|(?P<word>{_WORD})"
+    rf"|(?P<comment>\[[^\]]*\])|(?P<quoted>{QUOTED})|(?P<stray>.)"
+)
 _LENGTH = re.compile(_NUMBER)
 _SUPPORT = re.compile(rf"{_NUMBER}(?:/{_NUMBER})*")
 _COUNTS = re.compile(r"\d+(?:\s+\d+)?(?:\s*[/*].*)?")
@@ -82,7 +85,11 @@ class _Reader:
             text = token[0]
             if text == ";":
                 return self.finish(), token.end()
-            if kind == "punctuation":
+            if kind == "length":
+                self.take_punctuation(":")
+                self.lengths[self.node] = float(text[1:])
+                self.stage = _HAS_LENGTH
+            elif kind == "punctuation":
                 self.take_punctuation(text)
             elif kind == "word":
                 self.take_word(text.replace("\n", "").strip(), quoted=False)

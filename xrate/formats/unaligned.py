@@ -9,6 +9,7 @@ from xrate.formats.fasta import Entry
 from xrate.formats.rows import check_name
 from xrate.model.alignment import Alignment
 from xrate.model.errors import AlignmentError, Origin
+from xrate.model.predicted import mark_lines, predicted_tags
 from xrate.model.structure import UNPAIRED, all_pairs
 from xrate.model.text import code_points, from_code_points
 
@@ -66,15 +67,18 @@ def lone_rows(alignment: Alignment, first_number: int) -> Iterator[Alignment]:
     for name, tag, text in alignment.gs:
         notes.setdefault(name, []).append((name, tag, text))
     consensus = None
+    predicted = predicted_tags(alignment)
     for number, (name, row) in enumerate(alignment.rows.items(), first_number):
         origin = alignment.origin_of(name, 0)
         kept = ~np.isin(code_points(row), code_points(alignment.gaps))
         gc = _kept_columns(alignment.gc, kept)
         gr = _kept_columns(alignment.gr.get(name, {}), kept)
+        marks = dict(predicted)
         if _OWN_STRUCTURE in gr:
             own = _structure(alignment.gr[name][_OWN_STRUCTURE], f"#=GR {name} {_OWN_STRUCTURE}", origin)
             gc[_CONSENSUS_STRUCTURE] = own.on(kept)
             del gr[_OWN_STRUCTURE]
+            marks.pop(_CONSENSUS_STRUCTURE, None)
         elif _CONSENSUS_STRUCTURE in gc:
             if consensus is None:
                 label = f"#=GC {_CONSENSUS_STRUCTURE}"
@@ -82,7 +86,7 @@ def lone_rows(alignment: Alignment, first_number: int) -> Iterator[Alignment]:
             gc[_CONSENSUS_STRUCTURE] = consensus.on(kept)
         yield Alignment(
             _kept_columns({name: row}, kept),
-            gf=(("ID", name),),
+            gf=(("ID", name), *mark_lines(gc, marks)),
             gs=tuple(notes.get(name, ())),
             gr={name: gr} if gr else {},
             gc=gc,

@@ -1,11 +1,12 @@
 """The parts of the score table that depend on weights. Each fills its entries, and turns their uses into counts."""
 
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from xrate.infer.model import Emitter, Setting, Tally
+from xrate.infer.counts import Counts, TreeScore
+from xrate.infer.model import Emitter, Setting
 from xrate.model.chain import Chain, HybridChain
 from xrate.model.grammar import GapModel
 from xrate.phylo.evolution import Evolution, Flows
@@ -15,42 +16,65 @@ from xrate.phylo.voting import RowVotes
 from xrate.runtime.lazy import lazy
 
 _NEGLIGIBLE_USE = 1e-11
+_IMAGINARY_STEP = 1e-30
 
 
 @dataclass
 class Pass:
-    """One evaluation. `weights` and `branches` say which gradients are wanted."""
+    """One evaluation. Counts for the weights go to `counts`, if it is given; those for the tree go to `score`."""
 
     setting: Setting
     lengths: np.ndarray
     evolutions: dict[Chain | HybridChain, Evolution]
-    weights: bool = False
-    branches: bool = False
+    counts: Counts | None = None
+    wants_slopes: bool = False
+    score: TreeScore = field(default_factory=TreeScore)
 
     @property
-    def moves_chains(self) -> bool:
-        return self.branches or (self.weights and not self.setting.model.chains_are_fixed)
+    def wants_chain_counts(self) -> bool:
+        return self.counts is not None and not self.setting.model.chains_are_fixed
+
+    @property
+    def needs_outside(self) -> bool:
+        """Whether pruning must also go down the tree."""
+        return self.wants_slopes or self.wants_chain_counts
+
+    def count_emissions(self, uses: np.ndarray, logs: np.ndarray) -> None:
+        if self.counts is not None and self.setting.model.grammar.prediction.emission_power != 1:
+            used = uses > _NEGLIGIBLE_USE
+            self.counts.emissions += float(uses[used].sum())
+            self.counts.emission_logs += float(uses[used] @ logs[used])
 
 
 class Part(Protocol):
     def fill(self, table: np.ndarray, now: Pass) -> None: ...
 
-    def count(self, table: np.ndarray, uses: np.ndarray, now: Pass) -> Tally: ...
+    def count(self, table: np.ndarray, uses: np.ndarray, now: Pass) -> None: ...
 
 
 def _scaled(logs: np.ndarray, factor: float) -> np.ndarray:
-    return logs if factor == 1 else np.multiply(logs, factor, out=np.full(len(logs), -np.inf), where=logs > -np.inf)
+    """What is impossible stays so, whatever the factor."""
+    if factor == 1:
+        return logs
+    return np.multiply(logs, factor, out=np.full(len(logs), -np.inf), where=logs > -np.inf)
 
 
-def _power_counts(setting: Setting, uses: np.ndarray, logs: np.ndarray) -> Tally:
-    if setting.model.grammar.prediction.emission_power == 1:
-        return Tally()
-    return Tally(0.0, {("power",): np.array([uses.sum(), (uses * logs).sum()])})
+class SiteGradients(NamedTuple):
+    """The slopes of some sites' log-likelihood. `transitions` is keyed by a position among the chain's components."""
+
+    sites: float
+    initial: np.ndarray
+    transitions: dict[int, np.ndarray]
+    misreading: np.ndarray | float
+    lengths: np.ndarray | None
 
 
 @dataclass
 class SitePart:
-    """An emitter's likelihoods, from entry `first` of the table on. Only the `needed` sites can be in any parse."""
+    """An emitter's likelihoods, from entry `first` of the table on. Only the `needed` sites can be in any parse.
+
+    Pruning is most of the work, so `fill` and `gradients` may run on other threads.
+    """
 
     emitter: Emitter
     sites: Sites
@@ -70,42 +94,56 @@ class SitePart:
         if self._kept and self._kept[0] is now.lengths:
             logs = self._kept[1]
         else:
-            logs = now.evolutions[self.emitter.chain].log_likelihoods(
-                self.sites, self.vectors(now.setting), self.needed
-            )
+            evolution = now.evolutions[self.emitter.chain]
+            logs = evolution.log_likelihoods(self.sites, self.vectors(now.setting), self.needed)
             self._kept = (now.lengths, logs) if now.setting.model.chains_are_fixed else None
         table[self.entries] = _scaled(logs, self.emitter.sign * now.setting.power)
 
-    def count(self, table: np.ndarray, uses: np.ndarray, now: Pass) -> Tally:
-        """If chains move, this also fills the entries that are used."""
+    def gradients(self, table: np.ndarray, uses: np.ndarray, now: Pass) -> SiteGradients:
+        """This also fills the entries that are used."""
+        setting = now.setting
+        evolution = now.evolutions[self.emitter.chain]
         used = np.flatnonzero(uses[self.entries] > _NEGLIGIBLE_USE)
-        tally, setting, entries = Tally(), now.setting, self.entries[used]
-        if now.moves_chains:
-            evolution, vectors = now.evolutions[self.emitter.chain], self.vectors(setting)
-            flows = evolution.flows(self.sites, vectors, self.needed[used], uses[entries] * setting.power)
-            table[entries] = _scaled(flows.log_likelihoods, self.emitter.sign * setting.power)
-            if now.weights:
-                self._count_weights(tally, evolution, flows, setting)
-            if now.branches and evolution.topology.size:
-                sign, emissions = self.emitter.sign, uses[entries].sum()
-                tally.add(("lengths",), sign * evolution.length_gradient(flows, len(now.lengths)))
-                tally.add(("traffic",), sign * emissions * evolution.mean_rates(len(now.lengths)))
-                tally.add(("emissions",), emissions * (sign > 0))
-        tally.absorb(_power_counts(setting, uses[entries], table[entries]))
-        return tally
+        entries = self.entries[used]
+        flows = evolution.flows(self.sites, self.vectors(setting), self.needed[used], uses[entries] * setting.power)
+        table[entries] = _scaled(flows.log_likelihoods, self.emitter.sign * setting.power)
+        misreads = now.wants_chain_counts and setting.model.grammar.reading.residue_error != 0
+        has_slopes = now.wants_slopes and evolution.topology.size > 0
+        return SiteGradients(
+            sites=float(uses[entries].sum()),
+            initial=flows.initial,
+            transitions=evolution.projections(flows) if now.wants_chain_counts else {},
+            misreading=self._misreading_slopes(evolution, flows, setting) if misreads else 0.0,
+            lengths=evolution.length_gradient(flows, len(now.lengths)) if has_slopes else None,
+        )
 
-    def _count_weights(self, tally: Tally, evolution: Evolution, flows: Flows, setting: Setting) -> None:
-        numbers, sign = setting.model.components(self.emitter.chain), self.emitter.sign
-        tally.add(("initial", numbers[evolution.root_process], sign), flows.initial)
-        for position, projected in evolution.projections(flows).items():
-            tally.add(("rates", numbers[position], sign), projected)
-        if setting.model.grammar.reading.residue_error != 0:
-            # The vectors are polynomials in the two chances, so a tiny imaginary step gives their exact slopes.
-            right, wrong = setting.reading
-            states = self.emitter.chain.space.size
-            slopes = evolution.vector_gradient(flows)
-            steps = self.sites.vectors(states, right + 1e-30j, wrong), self.sites.vectors(states, right, wrong + 1e-30j)
-            tally.add(("reading", sign), np.array([(slopes * step.imag).sum() * 1e30 for step in steps]))
+    def _misreading_slopes(self, evolution: Evolution, flows: Flows, setting: Setting) -> np.ndarray:
+        """The vectors are polynomials in the two chances, so a tiny imaginary step gives their exact slopes."""
+        rightly, wrongly = setting.reading
+        states = self.emitter.chain.space.size
+        slopes = evolution.vector_gradient(flows)
+        stepped = [
+            self.sites.vectors(states, complex(rightly, _IMAGINARY_STEP), wrongly),
+            self.sites.vectors(states, rightly, complex(wrongly, _IMAGINARY_STEP)),
+        ]
+        return np.array([(slopes * vectors.imag).sum() for vectors in stepped]) / _IMAGINARY_STEP
+
+    def add(self, found: SiteGradients, now: Pass) -> None:
+        chain, _, sign = self.emitter
+        evolution = now.evolutions[chain]
+        if now.counts is not None and now.wants_chain_counts:
+            numbers = now.setting.model.components(chain)
+            totals = now.counts.of_sign(sign)
+            totals.initial.add(numbers[evolution.root_process], found.initial)
+            for position, projected in found.transitions.items():
+                totals.transitions.add(numbers[position], projected)
+            totals.misreading = totals.misreading + found.misreading
+        if found.lengths is not None:
+            now.score.slopes = now.score.slopes + sign * found.lengths
+            if sign > 0:
+                rates = found.sites * evolution.mean_rates(len(now.lengths))
+                now.score.substitution_rates = now.score.substitution_rates + rates
+                now.score.sites += found.sites
 
 
 @dataclass
@@ -123,22 +161,24 @@ class DrawPart:
 
     def _terms(self, setting: Setting) -> tuple[np.ndarray, np.ndarray]:
         """Variational training weighs by means that sum to less than one, which a context must not undo."""
-        terms = (setting.values if self.sign > 0 else setting.exit_values)[self.weights] * self.shares
+        values = setting.values if self.sign > 0 else setting.exit_values
+        terms = values[self.weights] * self.shares
         return terms, np.bincount(self.owners, terms, len(self.entries))
 
     def fill(self, table: np.ndarray, now: Pass) -> None:
+        _, chances = self._terms(now.setting)
         with np.errstate(divide="ignore"):
-            table[self.entries] = _scaled(np.log(self._terms(now.setting)[1]), self.sign * now.setting.power)
+            table[self.entries] = _scaled(np.log(chances), self.sign * now.setting.power)
 
-    def count(self, table: np.ndarray, uses: np.ndarray, now: Pass) -> Tally:
-        setting, used = now.setting, uses[self.entries]
-        tally, (terms, chances) = (
-            _power_counts(setting, used[used > 0], table[self.entries[used > 0]]),
-            self._terms(setting),
-        )
-        draws = terms * (setting.power * used / np.maximum(chances, 1e-300))[self.owners]
-        tally.add(("draws", self.sign), np.bincount(self.weights, draws, setting.model.weights.generative.stop))
-        return tally
+    def count(self, table: np.ndarray, uses: np.ndarray, now: Pass) -> None:
+        if now.counts is None:
+            return
+        used = uses[self.entries]
+        now.count_emissions(used, table[self.entries])
+        terms, chances = self._terms(now.setting)
+        draws = terms * (now.setting.power * used / np.maximum(chances, 1e-300))[self.owners]
+        totals = now.counts.of_sign(self.sign)
+        totals.draws = totals.draws + np.bincount(self.weights, draws, now.setting.model.weights.generative.stop)
 
 
 @dataclass
@@ -149,16 +189,18 @@ class LabelPart:
     agreement: np.ndarray
     entries: slice
 
-    def _values(self, now: Pass) -> np.ndarray:
+    def _label_weights(self, now: Pass) -> np.ndarray:
         return now.setting.values[now.setting.model.weights.labels[self.key]]
 
     def fill(self, table: np.ndarray, now: Pass) -> None:
         with np.errstate(divide="ignore"):
-            table[self.entries] = np.log(self._values(now) @ self.agreement)
+            table[self.entries] = np.log(self._label_weights(now) @ self.agreement)
 
-    def count(self, table: np.ndarray, uses: np.ndarray, now: Pass) -> Tally:
-        shares = uses[self.entries] / np.maximum(self._values(now) @ self.agreement, 1e-300)
-        return Tally(0.0, {("labels", *self.key): self._values(now) * (self.agreement @ shares)})
+    def count(self, table: np.ndarray, uses: np.ndarray, now: Pass) -> None:
+        if now.counts is not None:
+            weights = self._label_weights(now)
+            per_weight = uses[self.entries] / np.maximum(weights @ self.agreement, 1e-300)
+            now.counts.labels.add(self.key, weights * (self.agreement @ per_weight))
 
 
 @dataclass
@@ -170,10 +212,10 @@ class GapPart:
     def fill(self, table: np.ndarray, now: Pass) -> None:
         table[self.entries] = self.histories.log_weights(self.model, now.lengths)
 
-    def count(self, table: np.ndarray, uses: np.ndarray, now: Pass) -> Tally:
-        if not now.branches:
-            return Tally()
-        return Tally(0.0, {("lengths",): self.histories.length_gradient(self.model, now.lengths, uses[self.entries])})
+    def count(self, table: np.ndarray, uses: np.ndarray, now: Pass) -> None:
+        if now.wants_slopes:
+            slopes = self.histories.length_gradient(self.model, now.lengths, uses[self.entries])
+            now.score.slopes = now.score.slopes + slopes
 
 
 @dataclass
@@ -187,9 +229,7 @@ class VotePart:
     def fill(self, table: np.ndarray, now: Pass) -> None:
         table[self.entries] = self.votes.averages(now.setting.profile_logs(self.profiles)).ravel()
 
-    def count(self, table: np.ndarray, uses: np.ndarray, now: Pass) -> Tally:
-        if not now.weights:
-            return Tally()
-        return Tally(
-            0.0, {("words", self.profiles): self.votes.word_counts(uses[self.entries].reshape(-1, len(self.profiles)))}
-        )
+    def count(self, table: np.ndarray, uses: np.ndarray, now: Pass) -> None:
+        if now.counts is not None:
+            by_site = uses[self.entries].reshape(-1, len(self.profiles))
+            now.counts.words.add(self.profiles, self.votes.word_counts(by_site))

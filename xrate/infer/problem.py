@@ -1,15 +1,18 @@
 """One alignment under one model: its chart at any setting, and its E-step."""
 
+import copy
 import math
-from collections.abc import Callable
-from typing import TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from xrate.infer.counts import Counts, TreeScore
 from xrate.infer.factors import Factors
-from xrate.infer.lineages import choose_components
-from xrate.infer.model import Model, Setting, Tally
-from xrate.infer.parts import Part, Pass
+from xrate.infer.independent_sites import Mixture, SitePatterns
+from xrate.infer.lineages import branch_speeds, choose_components
+from xrate.infer.model import Model, Setting
+from xrate.infer.parts import Pass, SitePart
 from xrate.infer.skipping import as_read
 from xrate.model.alignment import Alignment
 from xrate.model.chain import Chain, HybridChain
@@ -29,9 +32,18 @@ from xrate.runtime.lazy import lazy
 from xrate.runtime.memory import usable_memory
 from xrate.runtime.threads import parallel_map
 
+T = TypeVar("T")
 R = TypeVar("R")
 
 NO_TREE = Tree((-1,), ("",), np.zeros(1))
+_MOST_LIVE_STATES_OF_ONE_PARSE = 2.5  # for each cell
+
+
+class Uses(NamedTuple):
+    """How often the parses use each edge of the machine, and each entry of the table."""
+
+    edges: np.ndarray
+    entries: np.ndarray
 
 
 def _check_memory(model: Model, alignment: Alignment, spans: Spans) -> None:
@@ -39,10 +51,8 @@ def _check_memory(model: Model, alignment: Alignment, spans: Spans) -> None:
     needed = 20 * int((spans.upper - spans.lower).sum()) + spans.count * (len(spans.lower) + 24 * len(layouts) + 24)
     if needed > usable_memory() or spans.count >= 2**31:
         remedy = "split the alignment" if spans.direction else "limit the span of a structure with -l, as in -l 300"
-        cause = (
-            f"{alignment.name} has {alignment.width:,} columns, which need {needed / 1e9:,.0f} GB of memory; {remedy}"
-        )
-        raise AlignmentError(cause, alignment.origin)
+        size = f"{alignment.width:,} columns, which need {needed / 1e9:,.0f} GB of memory"
+        raise AlignmentError(f"{alignment.name} has {size}; {remedy}", alignment.origin)
 
 
 class Problem:
@@ -52,67 +62,104 @@ class Problem:
     """
 
     def __init__(self, model: Model, alignment: Alignment, prune: bool = True) -> None:
-        self.model, self.alignment = model, alignment
-        self.tree = alignment.tree or NO_TREE
+        self.model = model
         self.data, self._kept = as_read(model.grammar, alignment)
         records = self.data.records if isinstance(self.data, Pack) else None
         self.spans = Spans(model.machine, self.data.width, model.band, records)
         _check_memory(model, alignment, self.spans)
-        self.topology = Topology(self.tree, list(alignment.rows))
+        self._set_tree(alignment)
         self.columns = Columns(self.data.encode(model.grammar.alphabet), model.grammar.alphabet)
         self.factors = Factors(model, self.data, self.tree, self.columns, self.spans, prune)
+
+    def _set_tree(self, alignment: Alignment) -> None:
+        grammar = self.model.grammar
+        self.alignment = alignment
+        self.tree = alignment.tree or NO_TREE
+        self.topology = Topology(self.tree, list(alignment.rows))
+        self.speeds = branch_speeds(grammar, self.tree, alignment)
         self.choices: dict[Chain | HybridChain, np.ndarray] = {
-            hybrid: choose_components(hybrid, self.tree, alignment) for hybrid in model.grammar.hybrids
+            hybrid: choose_components(hybrid, self.tree, alignment) for hybrid in grammar.hybrids
         }
+
+    def on_tree(self, tree: Tree) -> "Problem":
+        """The same site patterns on another tree. Only a gap model's patterns depend on the tree."""
+        alignment = self.alignment.with_tree(tree)
+        if self.model.has_gap_model or self.factors.single:
+            return Problem(self.model, alignment)
+        other = copy.copy(self)
+        other._set_tree(alignment)
+        return other
 
     @lazy
     def kept(self) -> np.ndarray:
         return np.arange(self.data.width) if self._kept is None else self._kept
 
+    @lazy
+    def site_patterns(self) -> SitePatterns | None:
+        """None unless the grammar takes these columns as independent sites."""
+        classes = self.model.site_classes
+        width = self.model.machine.period
+        if classes is None or self.spans.is_packed or not self.spans.columns or self.spans.columns % width:
+            return None
+        return SitePatterns(classes, self.spans, self.factors.lookup, width)
+
+    def _times(self, lengths: np.ndarray) -> np.ndarray:
+        return lengths if self.speeds is None else lengths * self.speeds
+
     def evolution(
         self, chain: Chain | HybridChain, setting: Setting, lengths: np.ndarray, topology: Topology
     ) -> Evolution:
         processes = [setting.processes[number] for number in self.model.components(chain)]
-        return Evolution(topology, lengths, processes, self.choices.get(chain))
+        return Evolution(topology, self._times(lengths), processes, self.choices.get(chain))
 
     def emitted_columns(self, emission: Emission, cells: np.ndarray | slice) -> list[np.ndarray]:
         """For each terminal that is emitted, its column of `data` at each of these cells."""
-        return [
-            self.spans.anchors(side)[cells] + offset
-            for side, offset in map(emission.offsets.__getitem__, emission.emitted)
-        ]
+        places = (emission.offsets[slot] for slot in emission.emitted)
+        return [self.spans.anchors(side)[cells] + offset for side, offset in places]
 
-    def _pass(self, setting: Setting, lengths: np.ndarray, weights: bool = False, branches: bool = False) -> Pass:
-        chains = (emitter.chain for emitter in self.model.emitters if not self.factors.single)
-        return Pass(
-            setting,
-            lengths,
-            {chain: self.evolution(chain, setting, lengths, self.topology) for chain in chains},
-            weights,
-            branches,
-        )
+    @lazy
+    def pruned_parts(self) -> list[SitePart]:
+        """The parts whose likelihoods come from the tree."""
+        return [] if self.factors.single else [part for part in self.factors.site_parts if len(part.needed)]
 
-    def _map_parts(self, function: Callable[[Part], R], now: Pass, sites: bool = True) -> list[R]:
+    def _pass(self, setting: Setting, lengths: np.ndarray, counts: Counts | None = None, slopes: bool = False) -> Pass:
+        chains = dict.fromkeys(part.emitter.chain for part in self.pruned_parts)
+        evolutions = {chain: self.evolution(chain, setting, lengths, self.topology) for chain in chains}
+        return Pass(setting, self._times(lengths), evolutions, counts, slopes)
+
+    def _map(self, function: Callable[[T], R], parts: Sequence[T], now: Pass) -> list[R]:
         """Threads share out the parts, unless a chain has enough sites for them to share out instead."""
-        sites = sites and not self.factors.single
-        parts = [part for part in self.factors.site_parts if len(part.needed)] if sites else []
-        chunks = [len(part.needed) / now.evolutions[part.emitter.chain].chunk_size() for part in parts]
-        by_part = sum(chunks) > 0.5 and max(chunks) < len(parts)
-        return list((parallel_map if by_part else map)(function, [*parts, *self.factors.other_parts]))
+        chunks = [len(part.needed) / now.evolutions[part.emitter.chain].chunk_size() for part in self.pruned_parts]
+        by_part = sum(chunks) > 0.5 and max(chunks) < len(chunks)
+        return list(parallel_map(function, parts) if by_part else map(function, parts))
 
-    def _table(self, now: Pass, sites: bool = True) -> np.ndarray:
+    def _table(self, now: Pass, pruned_parts: Sequence[SitePart]) -> np.ndarray:
         table = self.factors.fixed.copy()
-        self._map_parts(lambda part: part.fill(table, now), now, sites)
+        parts: list[Any] = [*pruned_parts, *self.factors.other_parts]
+        self._map(lambda part: part.fill(table, now), parts, now)
         return table
 
-    def table(self, setting: Setting) -> np.ndarray:
-        return self._table(self._pass(setting, self.tree.lengths))
+    def table(self, setting: Setting, lengths: np.ndarray | None = None, states: list[int] | None = None) -> np.ndarray:
+        """Given some `states`, the others' likelihoods on the tree are not worked out."""
+        now = self._pass(setting, self.tree.lengths if lengths is None else lengths)
+        parts = self.pruned_parts
+        if states is not None:
+            parts = [part for part in parts if not set(states).isdisjoint(self.model.emitters[part.emitter])]
+        return self._table(now, parts)
 
     def chart(
         self, table: np.ndarray, edge_weights: np.ndarray, best: bool = False, lookup: Lookup | None = None
     ) -> Chart:
         arguments = self.model.machine, self.spans, lookup or self.factors.lookup, table, edge_weights, best
         return HmmChart(*arguments, live=self._live) if self.spans.direction else ScfgChart(*arguments)
+
+    def _sum_over_parses(self, table: np.ndarray, edge_weights: np.ndarray) -> Chart | Mixture:
+        if self.site_patterns:
+            return Mixture(self.site_patterns, table, edge_weights)
+        return self.chart(table, edge_weights)
+
+    def log_likelihood(self, setting: Setting, lengths: np.ndarray | None = None) -> float:
+        return self._sum_over_parses(self.table(setting, lengths), setting.summed_edges).log_weight
 
     def record_scores(self, setting: Setting) -> np.ndarray:
         """The log-likelihood of each record of a pack."""
@@ -124,45 +171,76 @@ class Problem:
             return None
         return live_nodes(self.model.machine, self.spans, self.factors.lookup, self.factors.fixed)
 
+    def uses_without_letters(self, edge_weights: np.ndarray) -> tuple[float, Uses | None]:
+        """The log weight of the parses that the evidence allows, whatever the letters are; and their uses, if any."""
+        parses = self._sum_over_parses(self.factors.fixed, edge_weights)
+        if parses.log_weight == -math.inf:
+            return -math.inf, None
+        parses.count()
+        return parses.log_weight, Uses(parses.edge_counts, parses.table_counts)
+
     @lazy
-    def _only_parse(self) -> tuple[np.ndarray, np.ndarray] | None:
-        """The counts of edges and entries if just one parse is possible, so that no round need parse again."""
-        if self._live and len(self._live.states) > 2.5 * self.spans.count:  # it is not worth finding out
+    def _only_parse(self) -> Uses | None:
+        """Its uses, if just one parse is possible, so that no round need parse again."""
+        if self._live and len(self._live.states) > _MOST_LIVE_STATES_OF_ONE_PARSE * self.spans.count:
             return None
-        chart = self.chart(self.factors.fixed, np.ones(len(self.model.machine.targets)))
-        if not abs(chart.log_weight) < 0.1:
+        parses = self._sum_over_parses(self.factors.fixed, np.ones(len(self.model.machine.targets)))
+        if not abs(parses.log_weight) < math.log(1.5):  # with weights of 1, this is the log of their number
             return None
-        chart.count()
-        return chart.edge_counts, chart.table_counts
+        parses.count()
+        return Uses(parses.edge_counts, parses.table_counts)
 
     def expect(
         self,
         setting: Setting,
         lengths: np.ndarray,
+        counts: Counts | None = None,
         *,
-        weights: bool = True,
-        branches: bool = False,
-        cooling: float = 1.0,
-    ) -> Tally:
-        """The log-likelihood, with what is needed for its gradient in the `weights` and the `branches`.
+        slopes: bool = False,
+        inverse_temperature: float = 1.0,
+    ) -> TreeScore:
+        """The log-likelihood and, if wanted, its `slopes` in the lengths. Counts are added to any `counts`.
 
-        A `cooling` below 1 flattens the posterior over parses by that power.
+        An `inverse_temperature` below 1 flattens the posterior over parses by that power.
         """
-        now, tally, edges = self._pass(setting, lengths, weights, branches), Tally(), setting.summed_edges
-        table = self._table(now, sites=not (self._only_parse and now.moves_chains))
-        if self._only_parse:
-            edge_counts, table_counts = self._only_parse
-        else:
-            chart = self.chart(table, edges) if cooling == 1 else self.chart(table * cooling, edges**cooling)
-            if chart.log_weight == -math.inf:
-                return Tally(-math.inf)
-            chart.count()
-            tally.log_likelihood, edge_counts, table_counts = chart.log_weight, chart.edge_counts, chart.table_counts
-        tally.add(("rules",), self.model.machine.rule_counts(edge_counts, setting.values[self.model.weights.rules]))
-        for found in self._map_parts(lambda part: part.count(table, table_counts, now), now):
-            tally.absorb(found)
-        if self._only_parse:
+        now = self._pass(setting, lengths, counts, slopes)
+        edges = setting.summed_edges
+        if uses := self._only_parse:
+            # The uses are known, so the pass that finds the gradients can fill in the likelihoods too.
+            table = self._table(now, [] if now.needs_outside else self.pruned_parts)
+            self._count(table, uses, now)
             with np.errstate(divide="ignore"):
-                logs, uses = np.concatenate([table, np.log(edges)]), np.concatenate([table_counts, edge_counts])
-            tally.log_likelihood = cooling * float((logs[uses > 0] * uses[uses > 0]).sum())
-        return tally if tally.log_likelihood > -math.inf else Tally(-math.inf)
+                log_weight = _weighted_sum(table, uses.entries) + _weighted_sum(np.log(edges), uses.edges)
+            now.score.log_likelihood = inverse_temperature * log_weight
+        else:
+            table = self._table(now, self.pruned_parts)
+            if inverse_temperature == 1:
+                parses = self._sum_over_parses(table, edges)
+            else:
+                parses = self._sum_over_parses(table * inverse_temperature, edges**inverse_temperature)
+            now.score.log_likelihood = parses.log_weight
+            if parses.log_weight > -math.inf:
+                parses.count()
+                self._count(table, Uses(parses.edge_counts, parses.table_counts), now)
+        return now.score
+
+    def _count(self, table: np.ndarray, uses: Uses, now: Pass) -> None:
+        if now.needs_outside:
+            gradients = self._map(lambda part: part.gradients(table, uses.entries, now), self.pruned_parts, now)
+            for part, found in zip(self.pruned_parts, gradients, strict=True):
+                part.add(found, now)
+        for other in self.factors.other_parts:
+            other.count(table, uses.entries, now)
+        if now.counts is not None:
+            now.counts.rules = now.counts.rules + self.model.machine.rule_counts(uses.edges, now.setting.rule_weights)
+            if self.model.grammar.prediction.emission_power != 1:
+                for part in self.pruned_parts:
+                    now.count_emissions(uses.entries[part.entries], table[part.entries])
+        if self.speeds is not None:
+            now.score.slopes = now.score.slopes * self.speeds
+            now.score.substitution_rates = now.score.substitution_rates * self.speeds
+
+
+def _weighted_sum(logs: np.ndarray, uses: np.ndarray) -> float:
+    used = uses > 0
+    return float(logs[used] @ uses[used])

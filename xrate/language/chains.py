@@ -185,15 +185,17 @@ def read_hybrid(form: Form, alphabet: Alphabet, chains: Sequence[Chain], warn: W
 def read_branch_speeds(
     forms: Sequence[Form], hybrids: Sequence[HybridChain], warn: Warn
 ) -> dict[tuple[str, str], float]:
-    labels_of_row: dict[str, list[str]] = {}
+    labels_of_row = {"": [""]}  # with neither, a speed is that of every branch
     for hybrid in hybrids:
         labels_of_row.setdefault(hybrid.row, []).extend(hybrid.components)
     speeds = {}
     for form in forms:
         clauses = Clauses(form, ("row", "label", "speed"), warn)
-        row = clauses.atom("row")
-        label = clauses.atom("label")
+        row = clauses.atom("row", "")
+        label = clauses.atom("label") if row else clauses.atom("label", "")
         speed = clauses.number("speed")
+        if label and not row:
+            raise GrammarError("a branch speed with a label needs the row of its hybrid chains", form.origin)
         if row not in labels_of_row:
             raise GrammarError(f"no hybrid chain has the row {row}{suggestion(row, labels_of_row)}", form.origin)
         if label not in labels_of_row[row]:
@@ -202,6 +204,6 @@ def read_branch_speeds(
         if speed == 0:
             raise GrammarError("a branch speed must be above 0", form.origin)
         if (row, label) in speeds:
-            raise GrammarError(f"the label {label} of the row {row} has two speeds", form.origin)
+            raise GrammarError("these branches have two speeds", form.origin)
         speeds[str(row), str(label)] = speed
     return speeds

@@ -6,7 +6,7 @@ from xrate.language.clauses import Clauses, Warn
 from xrate.language.expressions import ExpressionReader
 from xrate.language.sexpr import Form
 from xrate.model.errors import GrammarError, suggestion
-from xrate.model.grammar import Emission, Nonterminal, Reporting, Segment, Track, TrackComponent, annotation_rows
+from xrate.model.grammar import Emission, Nonterminal, Reporting, SegmentRule, Track, TrackComponent, annotation_rows
 
 CLAUSES = ("wiggle", "segment", "background")
 _COMPONENT_CLAUSES = ("nonterminal", "nonterm", "terminal", "weight")
@@ -20,14 +20,14 @@ def read_annotated_row(clauses: Clauses, name: str, rows: Collection[str]) -> st
     return row
 
 
-def _read_segment(form: Form, rows: Collection[str], warn: Warn) -> Segment:
+def _read_segment(form: Form, rows: Collection[str], warn: Warn) -> SegmentRule:
     clauses = Clauses(form, ("row", "labels", "type", "strand", "show"), warn)
     strand = clauses.atom("strand", ".")
     labels = "".join(clauses.atoms("labels"))
     if strand not in ("+", "-", ".") or not labels:
         raise GrammarError("a segment needs labels, and its strand is +, - or .", form.origin)
     shown = read_annotated_row(clauses, "show", rows) if "show" in clauses else ""
-    return Segment(read_annotated_row(clauses, "row", rows), labels, clauses.atom("type"), strand, shown)
+    return SegmentRule(read_annotated_row(clauses, "row", rows), labels, clauses.atom("type"), strand, shown)
 
 
 def _read_background(grammar: Clauses, emissions: Mapping[str, Emission]) -> str:

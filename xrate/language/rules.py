@@ -13,7 +13,7 @@ from xrate.model.alphabet import Alphabet
 from xrate.model.chain import Chain, HybridChain
 from xrate.model.errors import GrammarError, Origin, suggestion
 from xrate.model.expression import Expression
-from xrate.model.grammar import Emission, Feature, GapModel, GapRule, Nonterminal, Vote
+from xrate.model.grammar import Emission, FeatureRule, GapModel, GapRule, Nonterminal, Vote
 
 _TAGS = ("infix", "prefix", "suffix", "sum-from")
 _GAP_RULES: dict[str, GapRule] = {name: name for name in get_args(GapRule)} | {"ignore-gaps": "gaps-ok"}
@@ -40,7 +40,7 @@ class _Draft:
     gap_model: GapModel | None = None
     min_rows: int = 0
     tags: set[str] = field(default_factory=set)
-    features: list[Feature] = field(default_factory=list)
+    features: list[FeatureRule] = field(default_factory=list)
     votes: list[Vote] = field(default_factory=list)
 
     def finish(self, name: str) -> Nonterminal:
@@ -75,7 +75,7 @@ class _Rule(NamedTuple):
 
 
 class _GffForm(NamedTuple):
-    feature: Feature
+    feature: FeatureRule
     nonterminal: str
 
 
@@ -87,7 +87,7 @@ def _read_gff(form: Form, warn: Warn) -> _GffForm:
             if not isinstance(pair, Form) or not pair.head:
                 raise GrammarError("a (group ...) holds (KEY VALUE) pairs", form.origin)
             group.append((pair.head, format_words(pair[1:])))
-    feature = Feature(
+    feature = FeatureRule(
         source=clauses.atom("source", ""),
         type=clauses.atom("type", ""),
         strand=clauses.atom("strand", "."),

@@ -18,12 +18,12 @@ from xrate.model.grammar import (
     Annotation,
     Decoding,
     Emission,
-    Feature,
+    FeatureRule,
     Grammar,
     Nonterminal,
     ParameterGroup,
     Parameters,
-    Segment,
+    SegmentRule,
     Slot,
     Track,
     Vote,
@@ -157,7 +157,7 @@ def _genome_settings(grammar: Grammar) -> Iterator[str]:
     yield from map(_segment, grammar.reporting.segments)
 
 
-def _segment(segment: Segment) -> str:
+def _segment(segment: SegmentRule) -> str:
     clauses = _given(
         ("row", segment.row),
         ("labels", segment.labels),
@@ -180,7 +180,7 @@ def _track(track: Track) -> str:
 # Nonterminals and rules
 
 
-def _feature(feature: Feature) -> tuple:
+def _feature(feature: FeatureRule) -> tuple:
     clauses: list = _given(
         ("source", feature.source),
         ("type", feature.type),
@@ -390,4 +390,5 @@ def _chains(grammar: Grammar) -> Iterator[str]:
     for hybrid in grammar.hybrids:
         yield from _hybrid(hybrid, grammar.chains)
     for (row, label), speed in grammar.branch_speeds.items():
-        yield _line("branch-speed", ("row", row), ("label", label), ("speed", format_number(speed)))
+        lineage = [("row", row), ("label", label)] if row else []
+        yield _line("branch-speed", *lineage, ("speed", format_number(speed)))

@@ -7,6 +7,7 @@ SciPy's L-BFGS takes no preconditioner, and importing it costs more than most fi
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -15,112 +16,148 @@ from xrate.runtime.jit import kernel
 
 _MEMORY = 60
 _MAX_BACKTRACKS = 12
+_SUFFICIENT_GAIN = 1e-4  # Armijo's condition
 
 
 @dataclass
 class Point:
-    """`curvature` guesses minus the Hessian's diagonal. `revival` is a step that frees coordinates stuck at a bound."""
+    """`curvature` guesses minus the Hessian's diagonal. `off_bounds` is a step that frees values stuck at a bound."""
 
     position: np.ndarray
     value: float
     gradient: np.ndarray
     curvature: np.ndarray
-    revival: np.ndarray
+    off_bounds: np.ndarray
     details: Any = None
 
     @staticmethod
     def impossible(position: np.ndarray) -> "Point":
-        return Point(position, -math.inf, *np.zeros((3, len(position))))
+        zeros = np.zeros(len(position))
+        return Point(position, -math.inf, zeros, zeros, zeros)
 
 
 Evaluate = Callable[[np.ndarray], Point]
 
 
 @kernel
-def _direction(
-    moves: np.ndarray, changes: np.ndarray, count: int, scales: np.ndarray, direction: np.ndarray, shares: np.ndarray
+def _two_loops(
+    moves: np.ndarray, changes: np.ndarray, count: int, scales: np.ndarray, direction: np.ndarray, alphas: np.ndarray
 ) -> None:
-    """The two-loop recursion, in place on the gradient. Each pair is scaled so that move . change = 1."""
+    """Turn the gradient in `direction` into the quasi-Newton step (Nocedal 1980).
+
+    From the newest pair (s, y) to the oldest: alpha = s . d, and d -= alpha y. Then d *= scales. From the oldest to the
+    newest: d += (alpha - y . d) s. Each pair is scaled so that s . y = 1.
+    """
     memory, size = moves.shape
     for age in range(min(count, memory)):
-        k, share = (count - 1 - age) % memory, 0.0
+        k = (count - 1 - age) % memory
+        alpha = 0.0
         for i in range(size):
-            share += moves[k, i] * direction[i]
+            alpha += moves[k, i] * direction[i]
         for i in range(size):
-            direction[i] -= share * changes[k, i]
-        shares[k] = share
+            direction[i] -= alpha * changes[k, i]
+        alphas[k] = alpha
     for i in range(size):
         direction[i] *= scales[i]
     for age in range(min(count, memory) - 1, -1, -1):
-        k, share = (count - 1 - age) % memory, 0.0
+        k = (count - 1 - age) % memory
+        beta = 0.0
         for i in range(size):
-            share += changes[k, i] * direction[i]
+            beta += changes[k, i] * direction[i]
         for i in range(size):
-            direction[i] += (shares[k] - share) * moves[k, i]
+            direction[i] += (alphas[k] - beta) * moves[k, i]
 
 
-def _search(evaluate: Evaluate, point: Point, direction: np.ndarray, slope: float) -> Point | None:
+class _InverseHessian:
+    """The latest moves, with the changes of gradient that they brought."""
+
+    def __init__(self, size: int) -> None:
+        self.memory = min(_MEMORY, 2 * size + 1)
+        self.moves = np.empty((self.memory, size))
+        self.changes = np.empty((self.memory, size))
+        self.alphas = np.empty(self.memory)
+        self.count = 0
+
+    def direction(self, point: Point) -> np.ndarray:
+        scales = 1 / np.maximum(point.curvature, 1e-300)
+        if self.count:
+            change = self.changes[(self.count - 1) % self.memory]
+            scales /= min(max(float(change @ (scales * change)), 1e-4), 1e4)
+        direction = point.gradient.copy()
+        _two_loops(self.moves, self.changes, self.count, scales, direction, self.alphas)
+        return direction
+
+    def learn(self, before: Point, after: Point, slope: float) -> None:
+        move = after.position - before.position
+        change = before.gradient - after.gradient
+        curvature = float(move @ change)
+        if curvature > 1e-8 * slope:
+            self.moves[self.count % self.memory] = move / math.sqrt(curvature)
+            self.changes[self.count % self.memory] = change / math.sqrt(curvature)
+            self.count += 1
+
+    def forget(self) -> None:
+        self.count = 0
+
+
+def _line_search(evaluate: Evaluate, point: Point, direction: np.ndarray, slope: float) -> Point | None:
     step = 1.0
     for _ in range(_MAX_BACKTRACKS):
         trial = evaluate(point.position + step * direction)
         gain = trial.value - point.value
-        if gain > 1e-4 * step * slope:
+        if gain > _SUFFICIENT_GAIN * step * slope:
             return trial
-        peak = slope * step / (2 * (slope * step - gain)) if math.isfinite(gain) else 0.0
-        step *= min(max(peak, 0.1), 0.5)
+        parabola_peak = slope * step / (2 * (slope * step - gain)) if math.isfinite(gain) else 0.0
+        step *= min(max(parabola_peak, 0.1), 0.5)
         if step * slope < 1e-14 * abs(point.value):
             break
     return None
 
 
-def _revive(evaluate: Evaluate, point: Point, tolerance: float) -> Point | None:
-    for step in (1.0, 0.2) if point.revival.any() else ():
-        trial = evaluate(point.position + step * point.revival)
-        if trial.value > point.value + tolerance * 1e-3:
-            return trial
+def _step_off_bounds(evaluate: Evaluate, point: Point, tolerance: float) -> Point | None:
+    if point.off_bounds.any():
+        for step in (1.0, 0.2):
+            trial = evaluate(point.position + step * point.off_bounds)
+            if trial.value > point.value + tolerance * 1e-3:
+                return trial
     return None
 
 
-def climb(evaluate: Evaluate, point: Point, tolerance: float) -> Iterator[Point]:
-    """Yield ever better points, until what is left to gain is well below `tolerance`."""
-    memory = min(_MEMORY, 2 * len(point.position) + 1)
-    moves, changes = np.empty((2, memory, len(point.position)))
-    shares, count, values = np.empty(memory), 0, [point.value]
-    while math.isfinite(point.value):
-        scales = 1 / np.maximum(point.curvature, 1e-300)
-        if count:
-            change = changes[(count - 1) % memory]
-            scales /= min(max(float(change @ (scales * change)), 1e-4), 1e4)
-        direction = point.gradient.copy()
-        _direction(moves, changes, count, scales, direction, shares)
-        slope = float(direction @ point.gradient)
+def _has_converged(values: list[float], slope: float, tolerance: float) -> bool:
+    """A slow climb needs a longer look back before small gains can be trusted to mean the top."""
+    look_back = min(len(values), 3 + len(values) // 8)
+    recent_gain = values[-1] - values[-look_back]
+    return slope < tolerance * 1e-5 or (len(values) > 2 and slope < tolerance / 20 and recent_gain < tolerance / 5)
 
-        # A slow climb needs a longer look back before small gains can be trusted to mean the top.
-        recent = values[-1] - values[-min(len(values), 3 + len(values) // 8)]
-        settled = slope < tolerance * 1e-5 or (len(values) > 2 and slope < tolerance / 20 and recent < tolerance / 5)
-        better = None if settled else _search(evaluate, point, direction, slope)
-        if better is None and count and not settled:
-            count = 0
+
+def ascend(evaluate: Evaluate, point: Point, tolerance: float) -> Iterator[Point]:
+    """Yield ever better points, until what is left to gain is well below `tolerance`."""
+    inverse_hessian = _InverseHessian(len(point.position))
+    values = [point.value]
+    while math.isfinite(point.value):
+        direction = inverse_hessian.direction(point)
+        slope = float(direction @ point.gradient)
+        converged = _has_converged(values, slope, tolerance)
+        better = None if converged else _line_search(evaluate, point, direction, slope)
+        if better is not None:
+            inverse_hessian.learn(point, better, slope)
+        elif inverse_hessian.count and not converged:
+            inverse_hessian.forget()
             continue
-        if better is None:
-            better, count, values = _revive(evaluate, point, tolerance), 0, []
+        else:
+            inverse_hessian.forget()
+            values = []
+            better = _step_off_bounds(evaluate, point, tolerance)
             if better is None:
                 return
-        else:
-            move, change = better.position - point.position, point.gradient - better.gradient
-            if (bend := float(move @ change)) > 1e-8 * slope:
-                moves[count % memory], changes[count % memory] = move / math.sqrt(bend), change / math.sqrt(bend)
-                count += 1
         point = better
         values.append(point.value)
         yield point
 
 
-def summit(evaluate: Evaluate, point: Point, tolerance: float, max_steps: int | None = None) -> Point:
-    """The last point of `climb`."""
-    steps = climb(evaluate, point, tolerance)
-    while max_steps is None or (max_steps := max_steps - 1) >= 0:
-        if (better := next(steps, None)) is None:
-            break
-        point = better
-    return point
+def maximum(evaluate: Evaluate, point: Point, tolerance: float, max_steps: int | None = None) -> Point:
+    """The last point of `ascend`."""
+    best = point
+    for better in islice(ascend(evaluate, point, tolerance), max_steps):
+        best = better
+    return best

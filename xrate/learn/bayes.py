@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import digamma, gammaln
 
-from xrate.infer.model import Expectation
-from xrate.learn.freedom import Freedom
-from xrate.learn.m_step import counts_and_times, maximise
-from xrate.learn.priors import add, complete_log_likelihood
+from xrate.infer.counts import Expectation
+from xrate.learn.m_step import by_parameter, maximise
+from xrate.learn.parameter_space import ParameterSpace
+from xrate.learn.priors import Pseudocounts, prior_counts
 from xrate.model.expression import factors_of, parameters_in
 
 _VAGUE_TIME = 1e-4  # a gamma prior with no time would be improper
@@ -28,56 +28,69 @@ class Posterior(NamedTuple):
     divergence: float
 
 
-def _conjugate(freedom: Freedom) -> np.ndarray:
-    """Which free parameters occur only as plain factors, and at most once for each group in any rate."""
-    weights = freedom.model.weights
-    group_of = {name: k for k, group in enumerate(freedom.groups) for name in group.names}
-    spoilt = {k for k, group in enumerate(freedom.groups) if group.bounds != (0.0, np.inf)}
-    rates = {expression for part in weights.rates for expression in freedom.expressions[part]}
-    for expression in set(freedom.expressions):
-        factors = list(factors_of(expression))
-        spoilt.update(
-            group_of.get(name, -1) for part in factors if isinstance(part, tuple) for name in parameters_in(part)
-        )
+def _is_conjugate(space: ParameterSpace) -> np.ndarray:
+    """Which free values occur only as plain factors, and at most once for each group in any rate."""
+    expressions = space.source.expressions
+    group_of = {name: group.names for group in space.groups for name in group.names}
+    spoilt = {group.names for group in space.groups if group.bounds != (0.0, np.inf)}
+    rates = {expression for part in space.model.weights.rates for expression in expressions[part]}
+    for expression in set(expressions):
+        plain: Counter[tuple[str, ...]] = Counter()
+        for factor in factors_of(expression):
+            groups = [group_of[name] for name in parameters_in(factor) if name in group_of]
+            if isinstance(factor, tuple):
+                spoilt.update(groups)
+            else:
+                plain.update(groups)
         if expression in rates:
-            uses = Counter(group_of.get(part, -1) for part in factors if isinstance(part, str))
-            spoilt.update(group for group, count in uses.items() if count > 1)
-    return np.array([group_of[freedom.names[number]] not in spoilt for number in freedom.free], bool)
+            spoilt.update(group for group, uses in plain.items() if uses > 1)
+    return np.array([group_of[name] not in spoilt for name in space.names], bool)
 
 
 class MeanField:
-    """Independent Dirichlet and gamma posteriors. `prior` must have been put on the parameters."""
+    """Independent Dirichlet and gamma posteriors for the free values that are `random`."""
 
-    def __init__(self, freedom: Freedom, prior: Expectation) -> None:
-        self.freedom, self.random = freedom, _conjugate(freedom)
-        self.prior = Expectation(prior.counts.copy(), prior.exposures.copy())
-        outputs, self.is_rate = freedom.outputs[self.random], ~freedom.coordinates.grouped
-        self.prior.counts[outputs] += 1
-        self.prior.exposures[outputs] = np.maximum(prior.exposures[outputs], _VAGUE_TIME) * self.is_rate[self.random]
+    def __init__(self, space: ParameterSpace, pseudocounts: Pseudocounts) -> None:
+        self.space = space
+        self.random = _is_conjugate(space)
+        self.is_rate = ~space.coordinates.grouped
+        self.prior = prior_counts(space, pseudocounts, on_parameters=True)
+        share = (self.random / space.sharers)[space.slots]
+        self.prior.counts[:, space.outputs] += share
+        least_times = _VAGUE_TIME * share * self.is_rate[space.slots]
+        self.prior.dwell_times[:, space.outputs] = np.maximum(self.prior.dwell_times[:, space.outputs], least_times)
+        self.prior_shapes = space.gather(self.prior.counts[:, space.source.first_parameter :])
+        self.prior_times = space.gather(self.prior.dwell_times[:, space.source.first_parameter :])
 
     def update(self, free_means: np.ndarray, expectation: Expectation) -> Posterior:
         """The means solve the same problem as an M-step's; the counts alone give the shapes."""
-        freedom, coordinates, total = self.freedom, self.freedom.coordinates, add(expectation, self.prior)
-        means = maximise(freedom, free_means, total)
-        trace = freedom.run(means)
-        counts = counts_and_times(freedom, trace, total)[0][freedom.free]
-        prior_shapes, prior_times = self.prior.counts[freedom.outputs], self.prior.exposures[freedom.outputs]
+        space = self.space
+        total = expectation.plus(self.prior)
+        means = maximise(space, free_means, total)
+        trace = space.run(means)
+        counts = space.gather(by_parameter(space, trace, total).counts)
         with np.errstate(all="ignore"):
-            sums, prior_sums = coordinates.group_sums(counts, 1.0), coordinates.group_sums(prior_shapes, 1.0)
+            sums = space.coordinates.group_sums(counts, 1.0)
             shapes = np.where(self.is_rate, counts, sums * means)
-            sizes = coordinates.group_sums(np.ones(len(means)), 1.0)
-            logs = digamma(shapes) + np.where(self.is_rate, np.log(means / shapes), -digamma(sums))
-            shared = (shapes - prior_shapes) * logs - gammaln(shapes) + gammaln(prior_shapes)
-            gamma = shapes * np.log(shapes / means) - prior_shapes * np.log(prior_times) - shapes + prior_times * means
-            dirichlet = (gammaln(sums) - gammaln(prior_sums)) / sizes
-            divergence = float((shared + np.where(self.is_rate, gamma, dirichlet))[self.random].sum())
-            geometric = freedom.run(np.where(self.random, np.exp(logs), means)).values
+            mean_logs = digamma(shapes) + np.where(self.is_rate, np.log(means / shapes), -digamma(sums))
+            divergence = float(self._divergences(means, shapes, sums, mean_logs)[self.random].sum())
+            geometric = space.run(np.where(self.random, np.exp(mean_logs), means)).values
         return Posterior(means, geometric, trace.values, divergence)
 
-    def cheeseman_stutz(self, log_likelihood: float, values: np.ndarray, expectation: Expectation) -> float:
+    def _divergences(
+        self, means: np.ndarray, shapes: np.ndarray, sums: np.ndarray | float, mean_logs: np.ndarray
+    ) -> np.ndarray:
+        """Kullback-Leibler. A Dirichlet's is shared out among its members."""
+        group_sums = self.space.coordinates.group_sums
+        common = (shapes - self.prior_shapes) * mean_logs - gammaln(shapes) + gammaln(self.prior_shapes)
+        of_gamma = shapes * np.log(shapes / means) - self.prior_shapes * np.log(self.prior_times)
+        of_gamma += self.prior_times * means - shapes
+        sizes = group_sums(np.ones(len(means)), 1.0)
+        of_dirichlet = (gammaln(sums) - gammaln(group_sums(self.prior_shapes, 1.0))) / sizes
+        return common + np.where(self.is_rate, of_gamma, of_dirichlet)
+
+    def cheeseman_stutz(self, log_likelihood: float, weights: np.ndarray, expectation: Expectation) -> float:
         """The marginal likelihood of the expected complete data, corrected by the likelihood of the real data."""
-        posterior = self.update(values[self.freedom.outputs], expectation)
-        marginal = (
-            complete_log_likelihood(expectation, posterior.geometric, posterior.arithmetic) - posterior.divergence
-        )
-        return marginal + log_likelihood - complete_log_likelihood(expectation, values)
+        posterior = self.update(self.space.free_values(weights), expectation)
+        marginal = expectation.log_likelihood(posterior.geometric, posterior.arithmetic) - posterior.divergence
+        return marginal + log_likelihood - expectation.log_likelihood(weights)

@@ -1,92 +1,98 @@
-"""Branch lengths that maximise the likelihood of one alignment, with the grammar held fixed."""
+"""Branch lengths as values to optimise, and those that maximise one alignment's likelihood under a fixed model."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from xrate.infer.model import Setting, Tally
-from xrate.infer.problem import Problem
-from xrate.learn.ascent import Point, summit
+from xrate.infer.counts import TreeScore
+from xrate.learn.ascent import Point, maximum
 from xrate.learn.coordinates import Coordinates
-from xrate.model.tree import Tree
-from xrate.phylo.evolution import Evolution
-from xrate.phylo.process import Process
-from xrate.phylo.sites import Sites
-from xrate.phylo.topology import Topology
 
 TOLERANCE = 0.01
-_FIRST_GUESS = 0.1
+SHORTEST, LONGEST = 1e-8, 100.0  # in substitutions per site
 
 
-@dataclass(frozen=True)
-class LengthLimits:
-    shortest: float = 1e-4
-    longest: float = 10.0
-    max_rounds: int | None = None
-    only_missing: bool = False
+class LengthBounds(NamedTuple):
+    shortest: float = SHORTEST
+    longest: float = LONGEST
+
+    @staticmethod
+    def for_rate(rate: float, shortest: float | None = None) -> "LengthBounds":
+        """In the unit of time of a model with this many substitutions per site in each."""
+        rate = rate or 1.0
+        if shortest is None:
+            shortest = SHORTEST / max(rate, 1.0)
+        return LengthBounds(shortest, max(LONGEST / rate, 2 * shortest))
 
 
-def length_slopes(tally: Tally, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The gradient and a guess at the Fisher information, for the branches (so without the root)."""
-    nothing = np.zeros(len(lengths))
-    traffic = np.abs(tally.sums.get(("traffic",), nothing)[1:])
-    changes = lengths[1:] * traffic / max(float(tally.sums.get(("emissions",), 1.0)), 1e-9)
-    # A long branch tells less than its count of substitutions would, because they overwrite each other.
-    return tally.sums.get(("lengths",), nothing)[1:], traffic / np.maximum(lengths[1:], 1e-100) / (1 + 2 * changes)
+class FreeLengths:
+    """The lengths of some trees. `masks` say, for each tree, which branches are free; None means that none is."""
+
+    def __init__(self, given: list[np.ndarray], masks: Sequence[np.ndarray | None], bounds: LengthBounds) -> None:
+        self.given = given
+        self.masks = masks
+        self.bounds = bounds
+        self.nodes = {tree: np.flatnonzero(mask) for tree, mask in enumerate(masks) if mask is not None and mask.any()}
+        self.coordinates = Coordinates.for_rates(sum(map(len, self.nodes.values())), *bounds)
+
+    def __len__(self) -> int:
+        return len(self.coordinates)
+
+    def are_all_of(self, tree: int) -> bool:
+        return len(self.nodes.get(tree, ())) == len(self.given[tree]) - 1
+
+    def start(self) -> list[np.ndarray]:
+        """The given lengths, but clear of the bounds, where a length cannot move."""
+        shortest, longest = self.bounds
+        clearance = min(shortest + 1e-8 * longest, 1e-6 * longest)
+        return self.lengths(np.clip(self.free_values(self.given), shortest + clearance, 0.9 * longest))
+
+    def free_values(self, lengths: list[np.ndarray]) -> np.ndarray:
+        return np.concatenate([np.zeros(0), *(lengths[tree][nodes] for tree, nodes in self.nodes.items())])
+
+    def lengths(self, free_values: np.ndarray) -> list[np.ndarray]:
+        found = list(self.given)
+        first = 0
+        for tree, nodes in self.nodes.items():
+            found[tree] = found[tree].copy()
+            found[tree][nodes] = free_values[first : first + len(nodes)]
+            first += len(nodes)
+        return found
+
+    def derivatives(self, scores: Sequence[TreeScore], lengths: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+        """The gradient, and a guess at the Fisher information."""
+        slopes = [np.zeros(0)]
+        information = [np.zeros(0)]
+        for tree, nodes in self.nodes.items():
+            score = scores[tree]
+            zeros = np.zeros(len(lengths[tree]))
+            own = np.maximum(lengths[tree][nodes], 1e-100)
+            rates = np.abs(zeros + score.substitution_rates)[nodes]
+            per_site = own * rates / max(score.sites, 1e-9)
+            slopes.append((zeros + score.slopes)[nodes])
+            # A long branch tells less than its count of substitutions would, because they overwrite each other.
+            information.append(rates / own / (1 + 2 * per_site))
+        return np.concatenate(slopes), np.concatenate(information)
 
 
-def starting_lengths(tree: Tree, limits: LengthLimits) -> np.ndarray:
-    """Clear of the bounds, where a length cannot move."""
-    lengths = np.nan_to_num(tree.lengths[1:], nan=_FIRST_GUESS)
-    return np.clip(lengths, limits.shortest + min(1e-4, limits.shortest + 1e-6), 0.9 * limits.longest)
-
-
-def _fit(tree: Tree, expect: Callable[[np.ndarray], Tally], limits: LengthLimits) -> Tree | None:
-    """None if the data are impossible."""
-    free = np.isnan(tree.lengths[1:]) | (not limits.only_missing)
-    coordinates = Coordinates.for_rates(int(free.sum()), limits.shortest, limits.longest)
+def fit_lengths(
+    expect: Callable[[np.ndarray], TreeScore],
+    lengths: np.ndarray,
+    mask: np.ndarray,
+    bounds: LengthBounds,
+    max_rounds: int | None = None,
+) -> np.ndarray | None:
+    """From these `lengths`, moving those that `mask` marks. None if the data are impossible."""
+    free = FreeLengths([lengths], [mask], bounds)
 
     def evaluate(position: np.ndarray) -> Point:
-        lengths = tree.lengths.copy()
-        lengths[1:][free] = coordinates.values(position)
-        tally = expect(lengths)
-        slopes, information = length_slopes(tally, lengths)
-        return coordinates.point(position, tally.log_likelihood, slopes[free], information[free], lengths)
+        trial = free.lengths(free.coordinates.values(position))
+        score = expect(trial[0])
+        slopes, information = free.derivatives([score], trial)
+        return free.coordinates.point(position, score.log_likelihood, slopes, information, trial[0])
 
-    best = summit(
-        evaluate, evaluate(coordinates.position(starting_lengths(tree, limits)[free])), TOLERANCE, limits.max_rounds
-    )
-    return tree.with_lengths(best.details) if math.isfinite(best.value) else None
-
-
-def fit_under_grammar(problem: Problem, setting: Setting, limits: LengthLimits) -> Tree | None:
-    return _fit(problem.tree, lambda lengths: problem.expect(setting, lengths, weights=False, branches=True), limits)
-
-
-def fit_under_chain(
-    tree: Tree,
-    topology: Topology,
-    process: Process,
-    sites: Sites,
-    vectors: np.ndarray,
-    uses: np.ndarray,
-    limits: LengthLimits,
-) -> Tree:
-    """Sites that the chain cannot produce say nothing about lengths, and are left out."""
-    everything = np.arange(len(sites))
-    traffic = np.full(len(tree), uses.sum() * process.mean_rate)
-
-    def expect(lengths: np.ndarray) -> Tally:
-        evolution = Evolution(topology, lengths, [process])
-        flows = evolution.flows(sites, vectors, everything, uses)
-        logs = flows.log_likelihoods
-        sums = {
-            ("lengths",): evolution.length_gradient(flows, len(tree)),
-            ("traffic",): traffic,
-            ("emissions",): uses.sum(),
-        }
-        return Tally(float(uses @ np.where(logs > -np.inf, logs, 0.0)), sums)
-
-    return _fit(tree, expect, limits) or tree
+    start = evaluate(free.coordinates.position(free.free_values(free.start())))
+    best = maximum(evaluate, start, TOLERANCE, max_rounds)
+    return best.details if math.isfinite(best.value) else None

@@ -10,17 +10,22 @@ import numpy as np
 
 from xrate.learn.ascent import Point
 
-_WIDE = 1e40  # the range of a value with no upper bound
+_WIDEST_RANGE = 1e40  # stands for that of a value with no upper bound
 _INSIDE = 1e-12  # on a bound itself the gradient vanishes
 
 
 class Coordinates:
-    """`groups` gives each probability the number of its group, and each rate -1."""
+    """value = lower + range * sin(position / sqrt(range))^2, and then probabilities are divided by their group's sum.
+
+    `groups` gives each probability the number of its group, and each rate -1.
+    """
 
     def __init__(self, lower: np.ndarray, upper: np.ndarray, groups: np.ndarray) -> None:
-        self.lower, self.groups = lower, groups
-        self.root_range = np.sqrt(np.minimum(upper - lower, _WIDE))
+        self.lower = lower
+        self.upper = upper
+        self.groups = groups
         self.grouped = groups >= 0
+        self._root_range = np.sqrt(np.minimum(upper - lower, _WIDEST_RANGE))
         self._has_groups = bool(self.grouped.any())
 
     def __len__(self) -> int:
@@ -32,9 +37,11 @@ class Coordinates:
 
     def joined(self, other: "Coordinates") -> "Coordinates":
         """These and then `other`, which must have no groups."""
-        lower = np.concatenate([self.lower, other.lower])
-        ranges = np.concatenate([self.root_range, other.root_range]) ** 2
-        return Coordinates(lower, lower + ranges, np.concatenate([self.groups, other.groups]))
+        return Coordinates(
+            np.concatenate([self.lower, other.lower]),
+            np.concatenate([self.upper, other.upper]),
+            np.concatenate([self.groups, other.groups]),
+        )
 
     def group_sums(self, amounts: np.ndarray, for_rates: float) -> np.ndarray | float:
         if not self._has_groups:
@@ -43,56 +50,69 @@ class Coordinates:
 
     def position(self, values: np.ndarray) -> np.ndarray:
         values = np.where(self.grouped, np.maximum(values, 1e-100), values)
-        shares = np.sqrt(np.maximum(values / self.group_sums(values, 1.0) - self.lower, _INSIDE**2)) / self.root_range
-        return self.root_range * np.arcsin(np.minimum(shares, 1 - 1e-6))
+        above_lower = np.maximum(values / self.group_sums(values, 1.0) - self.lower, _INSIDE**2)
+        sines = np.minimum(np.sqrt(above_lower) / self._root_range, 1 - 1e-6)
+        return self._root_range * np.arcsin(sines)
 
-    def _raw(self, position: np.ndarray) -> np.ndarray:
-        return self.lower + (self.root_range * np.sin(position / self.root_range)) ** 2
+    def _unnormalised(self, position: np.ndarray) -> np.ndarray:
+        return self.lower + (self._root_range * np.sin(position / self._root_range)) ** 2
+
+    def _derivative(self, position: np.ndarray) -> np.ndarray:
+        return self._root_range * np.sin(2 * position / self._root_range)
 
     def values(self, position: np.ndarray) -> np.ndarray:
-        raw = self._raw(position)
-        return raw / self.group_sums(raw, 1.0)
-
-    def _stretch(self, position: np.ndarray) -> np.ndarray:
-        return self.root_range * np.sin(2 * position / self.root_range)
+        unnormalised = self._unnormalised(position)
+        return unnormalised / self.group_sums(unnormalised, 1.0)
 
     def point(
         self, position: np.ndarray, value: float, slopes: np.ndarray, information: np.ndarray, details: Any = None
     ) -> Point:
         """Carry the objective's `slopes` and Fisher `information` in the values over to the coordinates."""
-        raw, stretch = self._raw(position), self._stretch(position)
-        sums = self.group_sums(raw, 1.0)
-        slopes, information = (slopes - self.group_sums(slopes * raw / sums, 0.0)) / sums, information / sums**2
-        bend, revival = self._near_bounds(position, raw - self.lower, slopes, information)
-        return Point(position, value, slopes * stretch, information * stretch**2 + bend, revival, details)
+        unnormalised = self._unnormalised(position)
+        sums = self.group_sums(unnormalised, 1.0)
+        slopes = (slopes - self.group_sums(slopes * unnormalised / sums, 0.0)) / sums
+        information = information / sums**2
+        derivative = self._derivative(position)
+        curvature = information * derivative**2 + self._own_curvature(slopes)
+        off_bounds = self._step_off_bounds(position, unnormalised - self.lower, slopes, information)
+        return Point(position, value, slopes * derivative, curvature, off_bounds, details)
 
-    def _near_bounds(
-        self, position: np.ndarray, room: np.ndarray, slopes: np.ndarray, information: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The curvature that the change of variable adds; and a push for any value that ought to grow, but is so
-        near its lower bound that it would move too slowly to show in the objective."""
-        pull = information * room
-        stuck = (slopes > 0.02 * pull) & (slopes * room < 1e-3) & (slopes > 1e-6) & (pull * room < 0.01)
-        revival = np.zeros(len(position))
-        revival[stuck] = np.copysign(np.sqrt(np.minimum(0.05 / (slopes + pull)[stuck], 0.01)), position[stuck])
-        return 2 * np.abs(slopes), revival
+    def _own_curvature(self, slopes: np.ndarray) -> np.ndarray | float:
+        """What the change of variable adds."""
+        return 2 * np.abs(slopes)
+
+    def _step_off_bounds(
+        self, position: np.ndarray, above_lower: np.ndarray, slopes: np.ndarray, information: np.ndarray
+    ) -> np.ndarray:
+        """For any value that ought to grow, but is so near its lower bound that it would move too slowly to show."""
+        dwell_times = information * above_lower
+        ought_to_grow = (slopes > 0.02 * dwell_times) & (slopes > 1e-6)
+        is_negligible = (slopes * above_lower < 1e-3) & (dwell_times * above_lower < 0.01)
+        stuck = ought_to_grow & is_negligible
+        step = np.zeros(len(position))
+        step[stuck] = np.copysign(np.sqrt(np.minimum(0.05 / (slopes + dwell_times)[stuck], 0.01)), position[stuck])
+        return step
 
 
 class LogCoordinates(Coordinates):
     """Logs, or log odds between two bounds. They suit a penalty on the logs, which keeps values off their bounds."""
 
     def position(self, values: np.ndarray) -> np.ndarray:
-        room = np.clip(values / self.group_sums(values, 1.0) - self.lower, _INSIDE, (1 - 1e-6) * self.root_range**2)
-        return np.log(room) - np.log1p(-room / self.root_range**2)
+        ranges = self._root_range**2
+        above_lower = np.clip(values / self.group_sums(values, 1.0) - self.lower, _INSIDE, (1 - 1e-6) * ranges)
+        return np.log(above_lower) - np.log1p(-above_lower / ranges)
 
-    def _raw(self, position: np.ndarray) -> np.ndarray:
-        return self.lower + 1 / (np.exp(-np.clip(position, -200, 200)) + self.root_range**-2)
+    def _unnormalised(self, position: np.ndarray) -> np.ndarray:
+        return self.lower + 1 / (np.exp(-np.clip(position, -200, 200)) + self._root_range**-2)
 
-    def _stretch(self, position: np.ndarray) -> np.ndarray:
-        room = self._raw(position) - self.lower
-        return room * (1 - room / self.root_range**2)
+    def _derivative(self, position: np.ndarray) -> np.ndarray:
+        above_lower = self._unnormalised(position) - self.lower
+        return above_lower * (1 - above_lower / self._root_range**2)
 
-    def _near_bounds(
-        self, position: np.ndarray, room: np.ndarray, slopes: np.ndarray, information: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        return np.full(len(position), 1e-3), np.zeros(len(position))
+    def _own_curvature(self, slopes: np.ndarray) -> np.ndarray | float:
+        return 1e-3
+
+    def _step_off_bounds(
+        self, position: np.ndarray, above_lower: np.ndarray, slopes: np.ndarray, information: np.ndarray
+    ) -> np.ndarray:
+        return np.zeros(len(position))

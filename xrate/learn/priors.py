@@ -1,11 +1,9 @@
-"""Pseudocounts, as counts and exposures that add to those from the data."""
+"""Pseudocounts, as counts and dwell times that add to those from the data."""
 
 from typing import NamedTuple
 
-import numpy as np
-
-from xrate.infer.model import Expectation
-from xrate.learn.freedom import Freedom
+from xrate.infer.counts import Expectation
+from xrate.learn.parameter_space import ParameterSpace
 
 
 class Pseudocounts(NamedTuple):
@@ -16,37 +14,32 @@ class Pseudocounts(NamedTuple):
     time: float = 1e-4
 
 
-def prior_counts(freedom: Freedom, defaults: Pseudocounts, on_parameters: bool = False) -> Expectation:
-    """With `on_parameters`, a numeric chain's prior is put on the parameters behind its rates instead of on them."""
-    grammar, weights = freedom.model.grammar, freedom.model.weights
-    counts, exposures = np.zeros((2, len(freedom.expressions)))
-    for output, number, grouped in zip(freedom.outputs, freedom.free, freedom.coordinates.grouped, strict=True):
-        name = freedom.names[number]
-        default = (defaults.initial, 0.0) if grouped else (defaults.mutate, defaults.time)
-        if name in grammar.parameters.values:
-            count, time = (
-                grammar.parameters.pseudocounts.get(name, (0.0, 0.0)) if grammar.parameters.pseudocounts else default
-            )
-            counts[output], exposures[output] = count, 0.0 if grouped else time
-        elif on_parameters and not name.startswith("rule "):
-            counts[output], exposures[output] = default
-    for number in () if on_parameters else freedom.numeric_chains:
-        counts[weights.initial[number]] = defaults.initial
-        counts[weights.rates[number]], exposures[weights.rates[number]] = defaults.mutate, defaults.time
-    return Expectation(counts, exposures)
+def prior_counts(space: ParameterSpace, defaults: Pseudocounts, on_parameters: bool = False) -> Expectation:
+    """With `on_parameters`, a numeric chain's prior is put on the parameters behind its rates instead of on them.
 
-
-def add(one: Expectation, other: Expectation) -> Expectation:
-    return Expectation(one.counts + other.counts, one.exposures + other.exposures)
-
-
-def complete_log_likelihood(
-    expectation: Expectation, values: np.ndarray, exit_values: np.ndarray | None = None
-) -> float:
-    """Of data in which everything was seen, with these counts. For pseudocounts it is the log prior."""
-    used = expectation.counts > 0
-    logs = np.log(np.maximum(values[used], 1e-300))
-    return float(
-        (expectation.counts[used] * logs).sum()
-        - (expectation.exposures * (values if exit_values is None else exit_values)).sum()
-    )
+    Units that share a parameter share its prior too.
+    """
+    declared = space.model.grammar.parameters
+    prior = Expectation.zeros(len(space.units), len(space.source.expressions))
+    sharers = {}
+    for output, number, slots in zip(space.outputs, space.free, space.slots.T, strict=True):
+        name = space.source.names[number]
+        is_probability = space.coordinates.grouped[slots[0]]
+        sharers[name] = space.sharers[slots]
+        count, time = (defaults.initial, 0.0) if is_probability else (defaults.mutate, defaults.time)
+        if name in declared.values:
+            if declared.pseudocounts:
+                count, time = declared.pseudocounts.get(name, (0.0, 0.0))
+        elif not on_parameters or name.startswith("rule "):
+            continue
+        prior.counts[:, output] = count / sharers[name]
+        prior.dwell_times[:, output] = 0.0 if is_probability else time / sharers[name]
+    if not on_parameters:
+        weights = space.model.weights
+        for chain in space.source.numeric_chains:
+            first_name = space.source.expressions[weights.initial[chain].start]
+            share = 1 / sharers[str(first_name)][:, None]
+            prior.counts[:, weights.initial[chain]] = defaults.initial * share
+            prior.counts[:, weights.rates[chain]] = defaults.mutate * share
+            prior.dwell_times[:, weights.rates[chain]] = defaults.time * share
+    return prior

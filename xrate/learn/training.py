@@ -1,48 +1,39 @@
 """Training: a few rounds of EM, then quasi-Newton rounds on the gradient that the same counts give."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
 
-from xrate.infer.model import Expectation
-from xrate.learn.ascent import Point, climb
-from xrate.learn.branch_lengths import LengthLimits
-from xrate.learn.freedom import Freedom
+from xrate.infer.counts import Expectation
+from xrate.infer.model import Setting
+from xrate.learn.ascent import Point, ascend
 from xrate.learn.m_step import maximise
 from xrate.learn.objective import Contrast, Objective
-from xrate.learn.priors import Pseudocounts, add, complete_log_likelihood, prior_counts
+from xrate.learn.options import TrainingOptions
+from xrate.learn.priors import Pseudocounts, prior_counts
+from xrate.learn.starts import on_scale, other_optima
+from xrate.learn.training_set import TrainingSet, mean_rate
 from xrate.model.errors import GrammarError
-from xrate.scale.corpus import Corpus, Estimate
+from xrate.scale.corpus import Estimate
 
 TOLERANCE = 0.001  # a tenth of what is promised, as the distance to the top can only be estimated
 _EM_ROUNDS = 3
-_COOLING = np.geomspace(0.05, 1.0, 16)[:-1]
-_ROUNDS_PER_COOLING = 3
-
-
-@dataclass(frozen=True)
-class TrainingOptions:
-    """With neither `min_gain` nor `forgive`, training runs to convergence."""
-
-    max_rounds: int | None = None
-    min_gain: float | None = None
-    forgive: int | None = None
-    pseudocounts: Pseudocounts = Pseudocounts()  # noqa: RUF009
-    branch_limits: LengthLimits | None = None
-    variational: bool = False
-    anneal: bool = False
-    restarts: int = 0
-    discriminative: bool = False
-    penalty: float | None = None
-    seed: int = 1234567890
+_INVERSE_TEMPERATURES = np.geomspace(0.05, 1.0, 16)[:-1]
+_ROUNDS_PER_TEMPERATURE = 3
+_MOST_CHANGES_OF_OPTIMUM = 3
+_NEAR_A_BOUND = 0.02  # as a share of the bound
+_ORDINARY_RATE = 10.0
 
 
 @dataclass
 class Round:
-    """`objective` is what must not fall: the log-likelihood plus the log prior, or the free energy."""
+    """`objective` is what must not fall: the log-likelihood plus the log prior, or the free energy.
+
+    `values` are the weights to write, which in variational training are not those of the estimate.
+    """
 
     estimate: Estimate
     objective: float
@@ -53,126 +44,176 @@ def _as_round(point: Point) -> Round:
     return Round(point.details, point.value, point.details.values)
 
 
-def _until_stopped(rounds: Iterator[Round], options: TrainingOptions) -> Iterator[Round]:
+def _until_stopped(rounds: Iterable[Round], options: TrainingOptions) -> Iterator[Round]:
     """The first round is the start, so N rounds of training yield N + 1."""
-    min_gain, forgive = options.min_gain, options.forgive
-    if min_gain is not None or forgive is not None:
-        min_gain, forgive = 1e-3 if min_gain is None else min_gain, 1 if forgive is None else forgive
-    best, idle = -math.inf, 0
+    stops_early = options.min_gain is not None or options.forgive is not None
+    min_gain = 1e-3 if options.min_gain is None else options.min_gain
+    forgive = 1 if options.forgive is None else options.forgive
+    best = -math.inf
+    idle = 0
     for number, latest in enumerate(rounds):
         yield latest
-        if min_gain is not None and forgive is not None:
-            idle = idle + 1 if number and latest.objective - best < min_gain * abs(best) else 0
-            best = max(best, latest.objective)
-            if idle > forgive:
-                return
-        if options.max_rounds is not None and number >= options.max_rounds:
+        made_progress = number == 0 or latest.objective - best >= min_gain * abs(best)
+        idle = 0 if made_progress else idle + 1
+        best = max(best, latest.objective)
+        if (stops_early and idle > forgive) or number == options.max_rounds:
             return
 
 
 class Trainer:
-    def __init__(self, freedom: Freedom, corpus: Corpus, options: TrainingOptions) -> None:
-        self.freedom, self.corpus, self.options = freedom, corpus, options
-        self.prior = prior_counts(freedom, options.pseudocounts)
-        self.objective = Objective(freedom, corpus, self.prior, options.branch_limits)
+    """Its methods yield the rounds of training, each with whether it is the best so far."""
 
-    def as_written(self) -> Estimate:
-        """The grammar's own numbers, which need not be normalised or reversible as trained ones are."""
-        written = self.freedom.model.as_written.values
-        generated = self.freedom.start[len(self.freedom.model.grammar.parameters.values) :]
-        return self.corpus.estimate(np.concatenate([written, generated]), self.objective.lengths)
+    def __init__(self, data: TrainingSet) -> None:
+        assert data.start is not None
+        self.data = data
+        self.space = data.space
+        self.corpus = data.corpus
+        self.options = data.options
+        self.start = data.start if self.options.max_rounds == 0 else on_scale(data, data.start)
+        self.pseudocounts = self._in_unit_of_time(self.options.pseudocounts)
+        self.prior = prior_counts(self.space, self.pseudocounts)
+        self.objective = Objective(self.space, self.corpus, self.prior, data.branches)
 
-    def run(self, start: Estimate, report: Callable[[Round, bool], None]) -> Round:
-        """`report` hears of every round, and whether it is the best so far."""
-        options, best = self.options, None
+    def _in_unit_of_time(self, pseudocounts: Pseudocounts) -> Pseudocounts:
+        """The default pseudo-time is meant to be negligible, which it would not be beside a tree in a tiny unit."""
+        if pseudocounts.time != Pseudocounts().time or not self.data.trees_with_branches:
+            return pseudocounts
+        fastest = max(mean_rate(Setting(self.data.model, values)) for values in self.start.values)
+        return pseudocounts._replace(time=pseudocounts.time / max(fastest / _ORDINARY_RATE, 1.0))
+
+    def by_likelihood(self) -> Iterator[tuple[Round, bool]]:
+        options = self.options
         rng = np.random.default_rng(options.seed)
+        best = -math.inf
         for attempt in range(options.restarts + 1):
-            first = self._perturbed(start, rng) if attempt else start
-            first = self._annealed(first, rng) if options.anneal else first
-            rounds = self._variational(first) if options.variational else self._rounds(first)
-            for latest in _until_stopped(rounds, options) if math.isfinite(first.log_likelihood) else ():
-                # Within one attempt the latest is the best, except that the start may be outside the model.
-                if best is None or latest.objective > best.objective or not attempt:
-                    best = latest
-                report(latest, best is latest)
-        assert best is not None
-        return best
+            first = self._perturbed(self.start, rng) if attempt else self.start
+            if options.anneal:
+                first = self._annealed(first, rng)
+            if not math.isfinite(first.log_likelihood):
+                continue
+            rounds = self._variational(first) if options.variational else self._to_best_optimum(self._rounds(first))
+            for latest in _until_stopped(rounds, options):
+                # Within the first attempt the latest is the best, as its start may be outside the model.
+                is_best = attempt == 0 or latest.objective > best
+                if is_best:
+                    best = latest.objective
+                yield latest, is_best
 
-    def discriminate(self, start: Estimate, penalty: float, report: Callable[[Round, bool], None]) -> Round:
-        nothing = Expectation(*np.zeros((2, len(start.values))))
-        contrast = Contrast(
-            self.corpus.without_annotation(), np.maximum(start.values[self.freedom.outputs], 1e-9), penalty
-        )
-        self.objective = Objective(self.freedom, self.corpus, nothing, contrast=contrast)
-        first = self.objective(self.objective.position(contrast.centre, []))
-        for best in _until_stopped(
-            map(_as_round, chain([first], climb(self.objective, first, TOLERANCE))), self.options
-        ):
-            report(best, True)
-        return best
+    def from_point(self, free_values: np.ndarray, lengths: list[np.ndarray]) -> Iterator[Round]:
+        first = self.objective.at(free_values, lengths)
+        if math.isfinite(first.value):
+            rounds = map(_as_round, chain([first], ascend(self.objective, first, TOLERANCE)))
+            yield from _until_stopped(self._to_best_optimum(rounds), self.options)
+
+    def discriminatively(self, penalty: float) -> Iterator[tuple[Round, bool]]:
+        assert self.data.start is not None
+        start = self.data.start
+        centre = np.maximum(self.space.free_values(start.values), 1e-9)
+        contrast = Contrast(self.corpus.without_annotation(), centre, penalty)
+        no_prior = Expectation.zeros(*start.values.shape)
+        self.objective = Objective(self.space, self.corpus, no_prior, self.data.branches, contrast)
+        first = self.objective.at(centre, start.lengths)
+        points = chain([first], ascend(self.objective, first, TOLERANCE))
+        for latest in _until_stopped(map(_as_round, points), self.options):
+            yield latest, True
+
+    def _maximised(self, values: np.ndarray, found: Estimate) -> np.ndarray:
+        return maximise(self.space, values, found.emitted.plus(self.prior))
 
     def _em_step(self, found: Estimate) -> Point:
-        values = maximise(self.freedom, found.values[self.freedom.outputs], add(found.expectation(), self.prior))
-        return self.objective(self.objective.position(values, found.lengths))
+        return self.objective.at(self._maximised(self.space.free_values(found.values), found), found.lengths)
 
     def _rounds(self, start: Estimate) -> Iterator[Round]:
-        written = Round(start, start.log_likelihood + complete_log_likelihood(self.prior, start.values), start.values)
+        written = Round(start, start.log_likelihood + self.prior.log_likelihood(start.values), start.values)
         if self.options.max_rounds == 0 or not len(self.objective.coordinates):
             yield written
             return
         point = self._em_step(start)
         if point.value < written.objective:
             # Either the start was not normalised, or the rules have context, for which EM's step is only a guess.
-            inside = self.objective(self.objective.position(start.values[self.freedom.outputs], start.lengths))
-            point = max(point, inside, key=lambda each: each.value)
-            if not math.isfinite(inside.value):
+            normalised = self.objective.at(self.space.free_values(start.values), start.lengths)
+            if not math.isfinite(normalised.value):
                 cause = "the data become impossible once the grammar's probabilities sum to one"
-                raise GrammarError(cause, self.freedom.model.grammar.origin)
-            written = _as_round(inside)
+                raise GrammarError(cause, self.data.model.grammar.origin)
+            point = max(point, normalised, key=lambda each: each.value)
+            written = _as_round(normalised)
         yield written
-        values = [-math.inf, written.objective]
-        while True:
-            yield _as_round(point)
-            values.append(point.value)
-            earlier, gain = np.diff(values[-3:])
-            crawling = len(values) - 2 >= _EM_ROUNDS and gain > 0.2 * earlier
-            if crawling or gain < TOLERANCE / 100 or self.options.branch_limits:
-                break
-            if not (better := self._em_step(point.details)).value > point.value:
-                break
-            point = better
-        yield from map(_as_round, climb(self.objective, point, TOLERANCE))
+        yield _as_round(point)
 
-    def _shaken(self, values: np.ndarray, spread: float, rng: np.random.Generator) -> np.ndarray:
-        coordinates = self.freedom.coordinates
-        return coordinates.values(coordinates.position(values * np.exp(rng.normal(0, spread, len(values)))))
+        # EM leaves the lengths alone, so it is of little use while they are being fitted.
+        gains = [point.value - written.objective]
+        while not len(self.data.branches) and gains[-1] >= TOLERANCE / 100:
+            if len(gains) >= _EM_ROUNDS and gains[-1] > 0.2 * gains[-2]:
+                break
+            better = self._em_step(point.details)
+            if not better.value > point.value:
+                break
+            gains.append(better.value - point.value)
+            point = better
+            yield _as_round(point)
+        yield from map(_as_round, ascend(self.objective, point, TOLERANCE))
+
+    def _to_best_optimum(self, rounds: Iterable[Round]) -> Iterator[Round]:
+        """These rounds, and then any that do better from a mixture's other starts."""
+        for best in rounds:
+            yield best
+        for _ in range(_MOST_CHANGES_OF_OPTIMUM):
+            reached = best
+            for values in other_optima(self.data, reached.estimate):
+                first = self.objective.at(values, reached.estimate.lengths)
+                for point in chain([first], ascend(self.objective, first, TOLERANCE)):
+                    if point.value > best.objective:
+                        best = _as_round(point)
+                        yield best
+            if best.objective < reached.objective + 10 * TOLERANCE:
+                break
+        if (on_bounds := self._on_bounds(best)) is not None:
+            yield on_bounds
+
+    def _on_bounds(self, reached: Round) -> Round | None:
+        """A rate whose best value is its bound, such as an omega of 1, should not be left just beside it."""
+        values = self.space.free_values(reached.values)
+        lower = self.space.coordinates.lower
+        is_near = (values > lower * (1 + 1e-9)) & (values < lower * (1 + _NEAR_A_BOUND))
+        if not is_near.any():
+            return None
+        point = self.objective.at(np.where(is_near, lower, values), reached.estimate.lengths)
+        return _as_round(point) if point.value >= reached.objective else None
+
+    def _jittered(self, values: np.ndarray, deviation: float, rng: np.random.Generator) -> np.ndarray:
+        coordinates = self.space.coordinates
+        return coordinates.values(coordinates.position(values * np.exp(rng.normal(0, deviation, len(values)))))
 
     def _perturbed(self, start: Estimate, rng: np.random.Generator) -> Estimate:
-        values = self.freedom.run(self._shaken(start.values[self.freedom.outputs], 1.0, rng)).values
-        return self.corpus.estimate(values, start.lengths)
+        values = self._jittered(self.space.free_values(start.values), 1.0, rng)
+        return self.corpus.estimate(self.space.run(values).values, start.lengths)
 
     def _annealed(self, start: Estimate, rng: np.random.Generator) -> Estimate:
         """Deterministic annealing (Ueda and Nakano 1998). A little noise lets merged classes part as it cools."""
-        values = start.values[self.freedom.outputs]
-        for cooling in _COOLING:
-            values = self._shaken(values, 0.1, rng)
-            for _ in range(_ROUNDS_PER_COOLING):
-                found = self.corpus.estimate(self.freedom.run(values).values, start.lengths, cooling=cooling)
-                values = maximise(self.freedom, values, add(found.expectation(), self.prior))
-        return self.corpus.estimate(self.freedom.run(self._shaken(values, 0.1, rng)).values, start.lengths)
+        values = self.space.free_values(start.values)
+        for inverse_temperature in _INVERSE_TEMPERATURES:
+            values = self._jittered(values, 0.1, rng)
+            for _ in range(_ROUNDS_PER_TEMPERATURE):
+                weights = self.space.run(values).values
+                found = self.corpus.estimate(weights, start.lengths, inverse_temperature=inverse_temperature)
+                values = self._maximised(values, found)
+        return self.corpus.estimate(self.space.run(self._jittered(values, 0.1, rng)).values, start.lengths)
 
     def _variational(self, start: Estimate) -> Iterator[Round]:
         from xrate.learn.bayes import MeanField
 
-        field = MeanField(self.freedom, prior_counts(self.freedom, self.options.pseudocounts, on_parameters=True))
-        found, means, energies = start, start.values[self.freedom.outputs], []
+        field = MeanField(self.space, self.pseudocounts)
+        found = start
+        means = self.space.free_values(start.values)
+        energies: list[float] = []
         while True:
-            posterior = field.update(means, found.expectation())
-            found = self.corpus.estimate(posterior.geometric, start.lengths, exit_values=posterior.arithmetic)
+            posterior = field.update(means, found.emitted)
             means = posterior.free_means
+            found = self.corpus.estimate(posterior.geometric, start.lengths, exit_values=posterior.arithmetic)
             energies.append(found.log_likelihood - posterior.divergence)
             yield Round(found, energies[-1], posterior.arithmetic)
-            # Gains shrink by a steady ratio, so what is left is a geometric series.
-            earlier, gain = np.diff([-math.inf, 0.0, *energies])[-2:]
-            if len(energies) > 2 and (gain < TOLERANCE * 1e-4 or 0 < gain * earlier < TOLERANCE / 5 * (earlier - gain)):
-                return
+            if len(energies) > 2:
+                # Gains shrink by a steady ratio, so what is left is a geometric series.
+                earlier, gain = np.diff(energies[-3:])
+                if gain < TOLERANCE * 1e-4 or 0 < gain * earlier < TOLERANCE / 5 * (earlier - gain):
+                    return

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -14,13 +15,14 @@ from xrate.model.text import code_points, from_code_points
 from xrate.model.tree import Tree
 
 NO_DATA = "*"  # missing data in every alphabet
+_MISSING = NO_DATA + "~!"  # HMMER marks the ends of a fragment so, and MACSE a frameshift
 _UNKNOWN = 255
 
 
 def _translations(alphabet: Alphabet, gaps: str) -> tuple[dict[int, int], bytes]:
     """For `str.translate` and `bytes.translate`."""
     if gaps not in alphabet.translations:
-        table = defaultdict(partial(int, _UNKNOWN), {ord(NO_DATA): alphabet.missing})
+        table = defaultdict(partial(int, _UNKNOWN), dict.fromkeys(map(ord, _MISSING), alphabet.missing))
         table |= {ord(letter): symbol for letter, symbol in alphabet.symbols.items() if len(letter) == 1}
         table |= dict.fromkeys(map(ord, gaps), alphabet.gap)
         alphabet.translations[gaps] = table, bytes(table[code] for code in range(256))
@@ -81,6 +83,16 @@ class Alignment:
     @property
     def reference(self) -> str:
         return self.rows[self.locus.reference] if self.locus else next(iter(self.rows.values()))
+
+    @cached_property
+    def digest(self) -> str:
+        """A short name for these rows, in whatever order they come."""
+        from hashlib import sha256
+
+        found = sha256()
+        for name, row in sorted(self.rows.items()):
+            found.update(f"{name} {row}\n".encode(errors="surrogateescape"))
+        return found.hexdigest()[:24]
 
     def reference_residues(self) -> np.ndarray:
         """Whether each column is one where the reference has no gap."""
@@ -152,6 +164,12 @@ class Alignment:
         rows = {name: from_code_points(code_points(row)[columns]) for name, row in self.rows.items()}
         return replace(self, rows=rows, gc={}, gr={})
 
+    def partition(self, name: str) -> "Alignment":
+        """The columns of one partition, with their `#=GC` rows."""
+        columns = self.partitions[name]
+        gc = {tag: from_code_points(code_points(row)[columns]) for tag, row in self.gc.items()}
+        return replace(self.with_columns(columns), gc=gc, partitions={}, row_lines={})
+
     def origin_of(self, name: str, column: int) -> Origin:
         line = next(
             (line for line, end in self.row_lines.get(name, ()) if self.first_column + column < end), self.origin.line
@@ -170,9 +188,14 @@ class Alignment:
         return symbols
 
     def is_nucleic_under(self, alphabet: Alphabet) -> bool:
-        """Whether `alphabet` is of amino acids, while the first row is too long to be only bases by chance."""
-        letters = self.reference[:1000].lower().translate(dict.fromkeys(map(ord, self.gaps))) if self.rows else ""
-        return set("eflipq") <= set(alphabet.symbols) and len(letters) >= 30 and set(letters) <= set("acgtun")
+        """Whether `alphabet` is of amino acids, while the rows are too long and varied to be only bases by chance."""
+        if not all(letter in alphabet.symbols for letter in "eflipq"):
+            return False
+        blanks = dict.fromkeys(map(ord, self.gaps + NO_DATA))
+        starts = [row[:1000].lower().translate(blanks) for row in islice(self.rows.values(), 10)]
+        letters = "".join(starts)
+        is_mostly_bases = sum(map(letters.count, "acgtun")) > 0.95 * len(letters)
+        return max(map(len, starts), default=0) >= 30 and is_mostly_bases and set("acg") < set(letters)
 
     def _foreign_letter(self, name: str, column: int, alphabet: Alphabet) -> AlignmentError:
         letter = self.rows[name][column]

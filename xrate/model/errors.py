@@ -1,6 +1,7 @@
 """The errors that a user's input can cause. Any other exception is a bug."""
 
 import difflib
+import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -28,9 +29,18 @@ class XrateError(ValueError):
         super().__init__(cause, origin)
         self.cause = cause
         self.path, self.line = origin
+        self.alignment = ""  # in a batch, the name of the one that failed
 
     def __str__(self) -> str:
         return Origin(self.path, self.line).locate(self.cause)
+
+    def about(self, name: str, origin: Origin) -> "XrateError":
+        """The same error, sure to say which alignment of a database it is about."""
+        line_says_as_much = self.line and re.fullmatch(r"Alignment\d+", name)
+        cause = self.cause if name in self.cause or line_says_as_much else f"{name}: {self.cause}"
+        named = type(self)(cause, Origin(self.path, self.line) if self.path else origin)
+        named.alignment = name
+        return named
 
 
 class GrammarError(XrateError):
@@ -43,6 +53,9 @@ class AlignmentError(XrateError):
 
 class TreeError(XrateError):
     """A tree cannot be read, or does not suit its alignment."""
+
+
+FAULTS_OF_DATA = (AlignmentError, TreeError)  # the errors that are about one alignment, and spare the others
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:

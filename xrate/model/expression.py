@@ -12,7 +12,7 @@ POWER = "^"
 CONST = "const"  # the value of its operand, which training does not see through
 
 # The number of operands of each function that a grammar may call.
-FUNCTIONS = {"gamma-class": 3, "beta-quantile": 3}
+FUNCTIONS = {"gamma-class": 3, "beta-quantile": 3, "above": 2}
 
 
 def parameters_in(expression: Expression, through_const: bool = True) -> Iterator[str]:

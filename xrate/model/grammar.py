@@ -80,7 +80,7 @@ class Emission:
 
 
 @dataclass(frozen=True)
-class Feature:
+class FeatureRule:
     """A `gff` form: what to report each time the best parse uses a nonterminal."""
 
     source: str = ""
@@ -102,7 +102,7 @@ class Vote(NamedTuple):
     exponent: float = 1.0
 
 
-class Segment(NamedTuple):
+class SegmentRule(NamedTuple):
     """Each run of columns with any of `labels` in `row` is a feature. If `phased`, they are a codon's positions."""
 
     row: str
@@ -139,7 +139,7 @@ class Nonterminal:
     min_length: int = 0
     max_length: int | None = None
     tags: frozenset[str] = frozenset()  # infix, prefix, suffix, sum-from
-    features: tuple[Feature, ...] = ()
+    features: tuple[FeatureRule, ...] = ()
     votes: tuple[Vote, ...] = ()
     origin: Origin = NOWHERE
 
@@ -248,7 +248,7 @@ class Reporting:
     """What is reported along an alignment. Log-odds are against the nonterminal `background`."""
 
     tracks: tuple[Track, ...] = ()
-    segments: tuple[Segment, ...] = ()
+    segments: tuple[SegmentRule, ...] = ()
     background: str = ""
 
 

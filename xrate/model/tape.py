@@ -63,6 +63,7 @@ _OPERATORS = {
     CONST: _Operator(np.positive, lambda result, x: (1.0,), varying=1),
     "gamma-class": _Operator(_gamma_class, _gamma_class_slopes, varying=1),
     "beta-quantile": _Operator(_beta_quantile, _beta_quantile_slopes, varying=2),
+    "above": _Operator(lambda x, threshold: np.heaviside(x - threshold, 0.0), lambda *_: (0.0,), varying=1),
 }
 
 

@@ -113,6 +113,10 @@ class Tree:
         return replace(self, lengths=lengths)
 
     @staticmethod
+    def of_one(name: str) -> "Tree":
+        return Tree((-1,), (name,), np.array([np.nan]))
+
+    @staticmethod
     def from_links(
         parents: Sequence[int],
         names: Sequence[str],

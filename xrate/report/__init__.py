@@ -1,1 +1,1 @@
-"""Results to text, tables, figures and HTML."""
+"""Results as text, files, figures and pages."""

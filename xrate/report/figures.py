@@ -2,19 +2,23 @@
 
 import logging
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from xrate.api import Alignment, AlignmentError, Comparison, Fit, GrammarError, PhyloGrammar, Result
-from xrate.api.alignments import AlignmentsLike, as_alignments
-from xrate.api.grammars import STAND_IN, PathLike, as_grammar
-from xrate.api.trees import prepared
-from xrate.infer.evidence import without_annotation
+from xrate.analysis.alignments import AlignmentsLike, as_data, checked, first_of
+from xrate.analysis.annotation import annotate
+from xrate.analysis.arguments import PathLike
+from xrate.analysis.comparison import Comparison
+from xrate.analysis.fit import Fit
+from xrate.analysis.grammars import STAND_IN, PhyloGrammar
+from xrate.analysis.loading import GrammarLike, as_grammar
+from xrate.analysis.outputs import Outputs, offer_of
+from xrate.analysis.result import Result
 from xrate.infer.pairs import Pairs
-from xrate.model.errors import some_of, suggestion
-from xrate.model.grammar import Grammar
+from xrate.model.alignment import Alignment
+from xrate.model.errors import AlignmentError, GrammarError, suggestion
 from xrate.model.units import LOG_2
 from xrate.report.drawing.bubbles import Subject, draw_rates, draw_scatter
 from xrate.report.drawing.columns import draw_alignment
@@ -23,12 +27,8 @@ from xrate.report.drawing.diagram import draw_diagram
 from xrate.report.drawing.rna import Structure, draw_arcs, draw_dots, read_structure, structure_tags
 from xrate.report.drawing.sites import draw_selection
 from xrate.report.drawing.tracks import Overview
-from xrate.tasks.annotate import Annotated, annotate_parts
-from xrate.tasks.findings import Outputs
 
 log = logging.getLogger("xrate")
-
-GrammarLike = PhyloGrammar | PathLike
 
 
 def _with_numbers(grammar: GrammarLike) -> PhyloGrammar:
@@ -74,12 +74,6 @@ def state_diagram(grammar: GrammarLike) -> Figure:
     return draw_diagram(first)
 
 
-def evidence_in(given: Alignment, grammars: Sequence[Grammar]) -> str:
-    """The rows that would make a figure look like a perfect prediction, for a message; empty if there are none."""
-    others = without_annotation(given, grammars).gc
-    return some_of(f"#=GC {tag}" for tag in given.gc if tag not in others)
-
-
 def _possible(result: Result) -> Result:
     if result.impossible:
         raise result.impossible
@@ -92,7 +86,7 @@ def alignment(source: Result | Alignment, *, columns: tuple[int, int] | None = N
     `columns` are the start and end of a part to show, counted from 0 and half-open. The axis counts from 1.
     """
     if isinstance(source, Alignment):
-        return draw_alignment(as_alignments(source)[0], {}, {}, columns)
+        return draw_alignment(checked(source), {}, {}, columns)
     posteriors = {
         tag: dict(zip(table.labels[1] or (), np.nan_to_num(table.values.T), strict=True))
         for tag, table in _possible(source).posteriors.items()
@@ -102,15 +96,22 @@ def alignment(source: Result | Alignment, *, columns: tuple[int, int] | None = N
 
 def _pairing(source: Result | Alignment, row: str | None) -> tuple[Alignment, Structure, Pairs | None]:
     """The grammar's own structure is preferred to any that the input has in another row."""
-    result, pairs = _possible(source) if isinstance(source, Result) else None, None
-    shown = source.alignment if isinstance(source, Result) else as_alignments(source)[0]
-    if result and len(result.pairs):
-        pairs = Pairs(result.pairs["left"], result.pairs["right"], result.pairs["probability"])
+    pairs = None
+    predicted: list[str] = []
+    if isinstance(source, Result):
+        shown = _possible(source).alignment
+        predicted = list(source.labels)
+        if len(source.pairs):
+            pairs = Pairs(source.pairs["left"], source.pairs["right"], source.pairs["probability"])
+    else:
+        shown = checked(source)
     if row is not None and row not in shown.gc:
         raise AlignmentError(f"{shown.name} has no row #=GC {row}{suggestion(row, shown.gc)}", shown.origin)
-    tag = row or min(structure_tags(shown), key=lambda tag: not (result and tag in result.labels), default="")
+    tag = row or min(structure_tags(shown), key=lambda tag: tag not in predicted, default="")
     if not tag and pairs is None:
-        hint = "the grammar finds no pairs" if result else "give a grammar, such as rna-structure, to fold it"
+        hint = "give a grammar, such as rna-structure, to fold it"
+        if isinstance(source, Result):
+            hint = "the grammar finds no pairs"
         raise AlignmentError(f"{shown.name} has no #=GC row with brackets; {hint}", shown.origin)
     return shown, read_structure(shown, tag), pairs
 
@@ -133,26 +134,34 @@ def selection(result: Result) -> Figure:
     return draw_selection(_possible(result).alignment, result.tracks)
 
 
-def add_to_overview(overview: Overview, part: Annotated) -> None:
-    """Where two grammars have a track or a row of one name, the first is drawn."""
-    tracks: dict[str, np.ndarray] = {}
-    labels: dict[str, str] = {}
-    for found in part.findings[: len(part.grammars)]:
-        tracks = tracks | found.tracks | tracks
-        labels = found.labels | labels
-    segments = [segment for grammar in part.grammars for segment in grammar.reporting.segments]
-    overview.add(part.alignment, tracks, labels, segments)
+def add_to_overview(overview: Overview, result: Result) -> None:
+    declared = [rule for odds in result.odds if odds.rules.declared for rule in odds.rules.rules]
+    overview.add(result.input, result.tracks, result.labels, declared)
 
 
-def genome_tracks(grammar: GrammarLike, alignments: AlignmentsLike) -> Figure:
+def genome_tracks(grammar: GrammarLike, alignments: AlignmentsLike, *, ignore_annotation: bool = False) -> Figure:
     """A grammar's tracks and segments along each sequence. A genome is streamed, so it may be of any length."""
-    source, data = prepared(as_grammar(grammar), as_alignments(alignments))
-    grammars, overview = source.definitions, Overview()
-    if not any(each.reporting.tracks or each.reporting.segments for each in grammars):
+    source = as_grammar(grammar)
+    data = as_data(alignments)
+    offer = offer_of(source.expand(first_of(data)))
+    if not (offer.tracks or offer.segments):
         raise GrammarError("there are no tracks to draw: the grammar needs a (wiggle ...) or a (segment ...) form")
-    for part in annotate_parts(grammars, data.labelled(grammars[0]), Outputs(), source.max_span, keep_whole=False):
-        add_to_overview(overview, part)
+    overview = Overview()
+    for result in annotate(source, data, outputs=Outputs(), ignore_annotation=ignore_annotation, in_stretches=True):
+        add_to_overview(overview, result)
     return overview.figure()
+
+
+def _rounds_of(run: Fit | Comparison | PathLike) -> tuple[list[tuple[str, Sequence[float]]], str]:
+    """Named curves, and what they measure."""
+    if isinstance(run, Fit):
+        named = [(run.grammar.name, run)]
+    elif isinstance(run, Comparison):
+        named = list(zip(run.names, run.fits, strict=True))
+    else:
+        curves, measure = read_rounds(os.fspath(run))
+        return list(curves), measure
+    return [(name, (fit.history / LOG_2).tolist()) for name, fit in named], "log-likelihood"
 
 
 def training_curve(*runs: Fit | Comparison | PathLike, names: Sequence[str] = ()) -> Figure:
@@ -160,15 +169,9 @@ def training_curve(*runs: Fit | Comparison | PathLike, names: Sequence[str] = ()
     curves: list[tuple[str, Sequence[float]]] = []
     measures = set()
     for run in runs:
-        if isinstance(run, (Fit, Comparison)):
-            named: Mapping[str, Fit] = (
-                {run.grammar.name: run} if isinstance(run, Fit) else dict(zip(run.names, run.fits, strict=True))
-            )
-            curves += [(name, (fit.history / LOG_2).tolist()) for name, fit in named.items()]
-            measures.add("log-likelihood")
-        else:
-            found, measure = read_rounds(os.fspath(run))
-            curves += found
-            measures.add(measure)
-    curves[: len(names)] = [(name, scores) for name, (_, scores) in zip(names, curves, strict=False)]
+        own_curves, measure = _rounds_of(run)
+        curves += own_curves
+        measures.add(measure)
+    for number, name in enumerate(names[: len(curves)]):
+        curves[number] = name, curves[number][1]
     return draw_curves(curves, measures.pop() if len(measures) == 1 else "score")

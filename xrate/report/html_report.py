@@ -2,37 +2,44 @@
 
 import math
 import os
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from xrate import __version__
-from xrate.api import Alignment, Fit, PhyloGrammar, Result, XrateError, annotate
-from xrate.api.alignments import AlignmentsLike, as_alignments
-from xrate.api.annotation import collected
-from xrate.api.grammars import PathLike, as_grammar
+from xrate.analysis.alignments import Alignments, AlignmentsLike, Genome, as_data, first_of
+from xrate.analysis.annotation import annotate
+from xrate.analysis.arguments import PathLike
+from xrate.analysis.comparison import Comparison, ratio_tests
+from xrate.analysis.description import describe
+from xrate.analysis.fit import Fit
+from xrate.analysis.grammars import STAND_IN, PhyloGrammar
+from xrate.analysis.loading import GrammarLike, as_grammar
+from xrate.analysis.preparation import evidence_in
+from xrate.analysis.result import Result
 from xrate.formats.files import write_text
-from xrate.infer.model import Model
-from xrate.model.alignment import NO_DATA
-from xrate.model.errors import plural
+from xrate.model.alignment import NO_DATA, Alignment
+from xrate.model.errors import XrateError, plural, some_of
 from xrate.model.text import code_points
 from xrate.model.units import LOG_2
 from xrate.report import figures, page
 from xrate.report.drawing.rna import structure_tags
 from xrate.report.drawing.sites import OMEGA
 from xrate.report.drawing.tracks import Overview
-from xrate.tasks.annotate import Annotated
-from xrate.tasks.check import describe
-from xrate.tasks.comparison import comparison_table, ratio_tests
 
 # These bound the page's size, and the work that it adds to a run.
-MOST_DRAWN, MOST_LISTED, MOST_GRAMMARS = 3, 200, 4
-_MOST_PARAMETERS, _UNFOLDED = 300, 15
-_MOST_CELLS, _MOST_FOLDED_COLUMNS, _MOST_COLUMNS = 10_000_000, 2_500, 100_000
-_GENOME_SAMPLE, _CLOSE_UP = 20_000, 300
+MOST_DRAWN = 3
+MOST_LISTED = 200
+MOST_GRAMMARS = 4
+_MOST_PARAMETERS = 300
+_UNFOLDED_ROWS = 15
+_MOST_CELLS = 10_000_000
+_MOST_FOLDED_COLUMNS = 2_500
+_MOST_COLUMNS = 100_000
+_WIDEST_CHEAP_BAND = 300
+_GENOME_SAMPLE = 20_000
+_CLOSE_UP = 300
 
 
 def _picture(draw: Callable[[], Figure], caption: str) -> str:
@@ -44,184 +51,225 @@ def _picture(draw: Callable[[], Figure], caption: str) -> str:
 
 
 def _long_table(header: Sequence[str], rows: Sequence[Sequence[str]], total: int, noun: str) -> str:
-    shown = plural(total, noun) if len(rows) == total else f"The first {len(rows):,} of {plural(total, noun)}"
-    return page.table(header, rows) if total <= _UNFOLDED else page.folded(shown, page.table(header, rows))
+    table = page.table(header, rows)
+    if total <= _UNFOLDED_ROWS:
+        return table
+    if len(rows) == total:
+        return page.folded(plural(total, noun), table)
+    return page.folded(f"The first {len(rows):,} of {plural(total, noun)}", table)
 
 
 def _bits(score: float) -> str:
     return f"{score / LOG_2:.4f}"
 
 
+def _sizes(alignment: Alignment) -> list[str]:
+    return [alignment.name[:200], f"{len(alignment.rows):,}", f"{alignment.width:,}"]
+
+
 def _close_up(result: Result) -> Figure:
     """The stretch where the first track is highest or, if there is none, where most rows are aligned."""
-    if (values := next(iter(result.tracks.values()), None)) is None:
-        blanks = code_points(result.alignment.gaps + NO_DATA)
-        values = np.sum([~np.isin(code_points(row), blanks) for row in result.alignment.rows.values()], axis=0)
-    start = int(np.convolve(values, np.ones(min(_CLOSE_UP, len(values))), "valid").argmax())
+    values = next(iter(result.tracks.values()), None)
+    if values is None:
+        blanks = code_points(result.input.gaps + NO_DATA)
+        values = np.sum([~np.isin(code_points(row), blanks) for row in result.input.rows.values()], axis=0)
+    window = np.ones(min(_CLOSE_UP, len(values)))
+    start = int(np.convolve(values, window, "valid").argmax())
     return figures.alignment(result, columns=(start, start + _CLOSE_UP))
+
+
+def _pictures_of(shown: Result | Alignment) -> Iterator[str]:
+    result = shown if isinstance(shown, Result) else None
+    alignment = shown.alignment if isinstance(shown, Result) else shown
+    if result and OMEGA in result.tracks:
+        yield _picture(lambda: figures.selection(result), "Selection at each codon, at the grammar's parameters.")
+    yield _picture(lambda: figures.alignment(shown), "The alignment, with any tree, annotation and tracks.")
+    if result and len(result.pairs):
+        yield _picture(lambda: figures.arcs(shown), "The structure, above its probable pairs.")
+        if alignment.width <= _MOST_FOLDED_COLUMNS:
+            caption = "Pair probabilities, with the structure below the diagonal."
+            yield _picture(lambda: figures.dot_plot(result), caption)
+    elif structure_tags(alignment):
+        yield _picture(lambda: figures.arcs(shown), "The structure.")
+
+
+def _model_parts(name: str, grammar: PhyloGrammar) -> Iterator[str]:
+    parameters = grammar.definition.parameters
+    yield page.element("h3", name)
+    lines = describe(grammar.definition)
+    if len(lines) > _MOST_PARAMETERS:
+        lines[_MOST_PARAMETERS:] = ["  …"]
+    description = page.element("pre", "\n".join(lines))
+    yield description if len(lines) <= _UNFOLDED_ROWS else page.folded(lines[0], description)
+    for is_constant, noun in ((False, "parameter"), (True, "constant")):
+        names = [each for group in parameters.groups if group.constant == is_constant for each in group.names]
+        rows = [[each, f"{parameters.values[each]:.6g}"] for each in names[:_MOST_PARAMETERS]]
+        if names:
+            yield _long_table([noun, "value"], rows, len(names), noun)
+    yield _picture(lambda: figures.state_diagram(grammar), "The nonterminals and their rules.")
+    yield _picture(lambda: figures.rates(grammar, names=[name]), "Substitution rates. A circle's area is its rate.")
 
 
 class Report:
     """A page on `grammar` and `alignments`, and on any `fits`. Without a grammar, that of the best fit by AIC is used.
 
     `names` are those of the fits, and `command` is quoted at the top. To get every alignment's scores and a whole
-    genome's tracks onto the page, pass the run's results through `following` before calling `write`:
-
-        report = Report(data, grammar, fits=fits, command="xrate ...")
-        write_results(report.following(annotate_parts(...)), files)
-        report.write("run.html")
-
-    The first few alignments are annotated again here, for their posteriors, so the run need not compute any.
+    genome's tracks onto the page, pass the run's results through `following` before calling `write`. The first few
+    alignments are annotated again here, for their posteriors, so the run need not compute any.
     """
 
     def __init__(
         self,
         alignments: AlignmentsLike,
-        grammar: PhyloGrammar | PathLike | None = None,
+        grammar: GrammarLike | None = None,
         *,
         fits: Sequence[Fit] = (),
         names: Sequence[str] = (),
         command: str = "",
+        ignore_annotation: bool = False,
     ) -> None:
-        self._data, self._fits, self._command = as_alignments(alignments), list(fits), command
+        self._data = as_data(alignments)
+        self._fits = list(fits)
         self._names = list(names) or [fit.grammar.name for fit in fits]
-        self._chosen, self._is_trained = "", any(len(fit.history) > 1 for fit in fits)
+        self._command = command
+        self._ignore_annotation = ignore_annotation
+        self._is_trained = any(fit.rounds for fit in fits)
+        self._best_name = ""
         if grammar is None:
             if not fits:
                 raise XrateError("a report needs a grammar or a fit")
             best = min(self._fits, key=lambda fit: fit.aic)
-            grammar, self._chosen = best.grammar, self._names[self._fits.index(best)]
-            if not self._data.genome:
-                self._data = replace(self._data, held=best.alignments, has_trees=True, labels=None)
-        self._grammar = as_grammar(grammar).for_data(self._data)
+            grammar = best.grammar
+            self._best_name = self._names[self._fits.index(best)]
+            if isinstance(self._data, Alignments):
+                self._data = self._data.holding(best.alignments).without_labels()
+        self._grammar = as_grammar(grammar)
+        if isinstance(self._data, Genome):
+            self._grammar = self._grammar.for_data(self._data)
         self._overview = Overview()
-        self._run_results: dict[tuple, Result] = {}
-        self._listed: list[tuple[Alignment, dict[str, float]]] = []
+        self._first_results: list[Result] = []
+        self._listed: list[tuple[list[str], dict[str, float]]] = []
         self._totals: dict[str, float] = {}
-        self._seen: Counter[str] = Counter()
+        self._columns_seen = 0
+        self._alignments_seen = 0
 
-    def following(self, parts: Iterable[Annotated]) -> Iterator[Annotated]:
-        """Yield the results of `tasks.annotate.annotate_parts` unchanged, keeping a bounded summary of them."""
-        for part in parts:
-            for tag, score in part.score_lines():
+    def following(self, results: Iterable[Result]) -> Iterator[Result]:
+        """Yield the results of `annotate` unchanged, keeping a bounded summary of them."""
+        for result in results:
+            scores = dict(result.tagged_scores())
+            for tag, score in scores.items():
                 self._totals[tag] = self._totals.get(tag, 0.0) + score
-            self._seen.update(columns=part.alignment.width, wholes=int(part.is_last))
-            if self._data.genome:
-                figures.add_to_overview(self._overview, part)
-            elif (whole := part.whole) and len(self._listed) < MOST_LISTED:
-                self._listed.append((whole.alignment, dict(whole.score_lines())))
-                if len(self._listed) <= MOST_DRAWN and not self._is_cheap(whole.alignment):
-                    self._run_results[whole.alignment.origin, whole.alignment.number] = next(collected([part]))
-            yield part
+            self._columns_seen += result.input.width
+            self._alignments_seen += result.is_last
+            if isinstance(self._data, Genome):
+                figures.add_to_overview(self._overview, result)
+            elif len(self._listed) < MOST_LISTED:
+                self._listed.append((_sizes(result.input), scores))
+                if len(self._first_results) < MOST_DRAWN:
+                    self._first_results.append(result)
+            yield result
 
     def _is_cheap(self, alignment: Alignment) -> bool:
-        models = [Model(each, self._grammar.max_span) for each in self._grammar.definitions]
-        is_linear = all(model.machine.direction or (model.band or math.inf) <= 300 for model in models)
+        models = self._grammar.models([alignment])
+        is_linear = all(model.machine.direction or (model.band or math.inf) <= _WIDEST_CHEAP_BAND for model in models)
         longest = _MOST_COLUMNS if is_linear else _MOST_FOLDED_COLUMNS
         return alignment.width <= longest and alignment.width * len(alignment.rows) <= _MOST_CELLS
 
     def _models(self) -> list[tuple[str, PhyloGrammar]]:
         if self._fits:
             return [(name, fit.grammar) for name, fit in zip(self._names, self._fits, strict=True)]
-        return [(each.name, self._grammar.holding(each)) for each in self._grammar.definitions]
+        definitions = self._grammar.expand(first_of(self._data) or [STAND_IN])
+        return [(each.name, self._grammar.holding(each)) for each in definitions]
 
     def _fit_section(self) -> Iterator[str]:
         if not self._fits:
             return
-        details = [fit.detail for fit in self._fits]
-        tests = ratio_tests(details)
-        header, *rows = (row if any(tests) else row[:5] for row in comparison_table(self._names, details, tests))
+        tests = ratio_tests(self._fits)
+        table = Comparison(self._names, self._fits, tests).table()
+        header, *rows = table if any(tests) else [row[:5] + row[-1:] for row in table]
         yield page.table(["grammar", "log-likelihood (nats)", "free parameters", *header[3:]], rows)
-        if any(tests):
-            yield page.note("A p-value is valid only if the grammar that it is against is a special case of this one.")
-        if left_out := sum(score == -math.inf for score in self._fits[0].log_likelihoods):
+        if left_out := int(np.isneginf(self._fits[0].log_likelihoods).sum()):
             yield page.note(f"{plural(left_out, 'alignment')} could not be produced, and took no part in training.")
         if self._is_trained:
             caption = "Training: the score after each round, and how far that is below the best."
             yield _picture(lambda: figures.training_curve(*self._fits, names=self._names), caption)
 
+    def _table_of_results(self) -> str:
+        rows = [[*sizes, *(_bits(scores[tag]) for tag in self._totals)] for sizes, scores in self._listed]
+        header = ["alignment", "rows", "columns", *(f"{tag} (bits)" for tag in self._totals)]
+        return _long_table(header, rows, self._alignments_seen, "alignment")
+
+    def _table_of_fits(self) -> str:
+        named = zip(self._names, self._fits, strict=True)
+        scores = {name: fit.log_likelihoods for name, fit in named if len(fit.alignments) == len(self._data)}
+        rows = [
+            [*_sizes(alignment), *(f"{own[number]:.4f}" for own in scores.values())]
+            for number, alignment in enumerate(self._data[:MOST_LISTED])
+        ]
+        header = ["alignment", "rows", "columns", *(f"{name} (nats)" for name in scores)]
+        return _long_table(header, rows, len(self._data), "alignment")
+
     def _score_tables(self) -> Iterator[str]:
-        if self._data.genome:
-            if self._seen:
-                yield page.element(
-                    "p", f"{plural(self._seen['columns'], 'column')} in {plural(self._seen['wholes'], 'region')}."
-                )
-        elif self._totals:
-            tags = list(self._totals)
-            rows = [[*_sizes(each), *(_bits(scores[tag]) for tag in tags)] for each, scores in self._listed]
-            header = ["alignment", "rows", "columns", *(f"{tag} (bits)" for tag in tags)]
-            yield _long_table(header, rows, self._seen["wholes"], "alignment")
-        else:
-            held = self._data.held
-            fits = {
-                name: fit for name, fit in zip(self._names, self._fits, strict=True) if len(fit.alignments) == len(held)
-            }
-            columns = [fit.log_likelihoods for fit in fits.values()]
-            rows = [[*_sizes(each), *(f"{own[k]:.4f}" for own in columns)] for k, each in enumerate(held[:MOST_LISTED])]
-            header = ["alignment", "rows", "columns", *(f"{name} (nats)" for name in fits)]
-            yield _long_table(header, rows, len(held), "alignment")
-        if self._totals and (self._data.genome or self._seen["wholes"] > 1):
+        is_genome = isinstance(self._data, Genome)
+        if not is_genome:
+            yield self._table_of_results() if self._totals else self._table_of_fits()
+        elif self._columns_seen:
+            extent = f"{plural(self._columns_seen, 'column')} in {plural(self._alignments_seen, 'region')}."
+            yield page.element("p", extent)
+        if self._totals and (is_genome or self._alignments_seen > 1):
             yield page.table(["score", "total (bits)"], ([tag, _bits(total)] for tag, total in self._totals.items()))
 
     def _annotated(self, alignment: Alignment) -> Result:
-        return next(annotate(self._grammar, replace(self._data, held=[alignment], genome=())))
+        is_unaligned = isinstance(self._data, Alignments) and self._data.unaligned
+        alone = Alignments([alignment], is_unaligned, self._data.labels)
+        return next(annotate(self._grammar, alone, ignore_annotation=self._ignore_annotation))
 
-    def _genome_figures(self) -> Iterator[str]:
+    def _genome_figures(self, genome: Genome) -> Iterator[str]:
         if self._overview.sequences:
             yield _picture(self._overview.figure, "Tracks, and the share of positions in segments, along the genome.")
         else:
             yield page.note("This run made no tracks or segments, so none are drawn along the genome.")
-        first = self._data.held[0]
+        first = genome.first_fragment
         sample = first.section(0, min(first.width, _GENOME_SAMPLE))
         caption = f"A stretch from the first {plural(sample.width, 'column')}, which were annotated alone."
         yield _picture(lambda: _close_up(self._annotated(sample)), caption)
 
+    def _from_the_run(self, alignment: Alignment) -> Result | Alignment:
+        for result in self._first_results:
+            if (result.input.origin, result.input.number) == (alignment.origin, alignment.number):
+                return result
+        return alignment
+
     def _alignment_figures(self, alignment: Alignment) -> Iterator[str]:
         yield page.element("h3", alignment.name)
-        shown: Result | Alignment = alignment
+        shown: Result | Alignment
         try:
             if self._is_cheap(alignment):
                 shown = self._annotated(alignment)
             else:
-                shown = self._run_results.get((alignment.origin, alignment.number), alignment)
-                yield page.note(
-                    "This alignment is too large to annotate a second time, so only the run's results show."
-                )
+                shown = self._from_the_run(alignment)
+                yield page.note("This is too large to annotate a second time, so only the run's results show.")
             if isinstance(shown, Result) and shown.impossible:
                 raise shown.impossible
         except XrateError as problem:
             shown = alignment
             yield page.note(f"It could not be annotated: {problem}.")
-        if tags := figures.evidence_in(alignment, self._grammar.definitions):
-            yield page.note(f"The input's {tags} is evidence, so it is not predicted.")
-        result = shown if isinstance(shown, Result) else None
-        if result and OMEGA in result.tracks:
-            yield _picture(lambda: figures.selection(result), "Selection at each codon, at the grammar's parameters.")
-        yield _picture(lambda: figures.alignment(shown), "The alignment, with any tree, annotation and tracks.")
-        has_pairs = result is not None and len(result.pairs) > 0
-        if has_pairs or structure_tags(result.alignment if result else alignment):
-            yield _picture(
-                lambda: figures.arcs(shown), "The structure" + ", above its probable pairs" * has_pairs + "."
-            )
-        if result and has_pairs and alignment.width <= _MOST_FOLDED_COLUMNS:
-            yield _picture(
-                lambda: figures.dot_plot(result), "Pair probabilities, with the structure below the diagonal."
-            )
+        if not self._ignore_annotation and (tags := evidence_in(alignment, self._grammar)):
+            yield page.note(f"The input's #=GC {some_of(tags)} is evidence, so it is not predicted.")
+        yield from _pictures_of(shown)
 
     def _results_section(self) -> Iterator[str]:
         if not self._data:
             return
         yield from self._score_tables()
-        if len(self._fits) > 1 and self._chosen:
-            yield page.note(f"The figures are under {self._chosen}, which has the lowest AIC.")
-        if self._data.genome:
-            yield from self._genome_figures()
+        if len(self._fits) > 1 and self._best_name:
+            yield page.note(f"The figures are under {self._best_name}, which has the lowest AIC.")
+        if isinstance(self._data, Genome):
+            yield from self._genome_figures(self._data)
             return
-        if len(self._data.held) > MOST_DRAWN:
-            yield page.note(
-                f"The first {MOST_DRAWN} of {len(self._data.held):,} are drawn; xrate-plot draws any other."
-            )
-        for alignment in self._data.held[:MOST_DRAWN]:
+        if len(self._data) > MOST_DRAWN:
+            yield page.note(f"The first {MOST_DRAWN} of {len(self._data):,} are drawn; xrate-plot draws any other.")
+        for alignment in self._data[:MOST_DRAWN]:
             yield from self._alignment_figures(alignment)
 
     def _model_section(self) -> Iterator[str]:
@@ -233,7 +281,8 @@ class Report:
 
     def html(self) -> str:
         names = ", ".join(name for name, _ in self._models()[:MOST_GRAMMARS])
-        opening = page.element("pre", self._command[:2000]) * bool(self._command) + page.note(f"xrate {__version__}")
+        opening = page.element("pre", self._command[:2000]) if self._command else ""
+        opening += page.note(f"xrate {__version__}")
         if not self._is_trained:
             opening += page.note("Nothing was trained in this run: all results are at the grammar's values as given.")
         sections = {"Fit": self._fit_section(), "Results": self._results_section(), "Model": self._model_section()}
@@ -242,22 +291,3 @@ class Report:
     def write(self, path: PathLike) -> None:
         """An older file is replaced only by a whole new one."""
         write_text(os.fspath(path), self.html())
-
-
-def _sizes(alignment: Alignment) -> list[str]:
-    return [alignment.name[:200], f"{len(alignment.rows):,}", f"{alignment.width:,}"]
-
-
-def _model_parts(name: str, grammar: PhyloGrammar) -> Iterator[str]:
-    definition = grammar.definition
-    yield page.element("h3", name)
-    lines = describe(definition)
-    shown = page.element("pre", "\n".join(lines[:_MOST_PARAMETERS] + ["  …"] * (len(lines) > _MOST_PARAMETERS)))
-    yield shown if len(lines) <= _UNFOLDED else page.folded(lines[0], shown)
-    for is_constant, noun in ((False, "parameter"), (True, "constant")):
-        own = [each for group in definition.parameters.groups if group.constant == is_constant for each in group.names]
-        rows = [[each, f"{definition.parameters.values[each]:.6g}"] for each in own[:_MOST_PARAMETERS]]
-        if own:
-            yield _long_table([noun, "value"], rows, len(own), noun)
-    yield _picture(lambda: figures.state_diagram(grammar), "The nonterminals and their rules.")
-    yield _picture(lambda: figures.rates(grammar, names=[name]), "Substitution rates. A circle's area is its rate.")

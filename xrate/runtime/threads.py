@@ -15,7 +15,6 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _thread_count: ContextVar[int | None] = ContextVar("xrate_threads", default=None)
-_observer: ContextVar[Callable[[Iterable, Iterator], Iterator] | None] = ContextVar("xrate_observer", default=None)
 _this_thread = threading.local()
 
 
@@ -33,16 +32,6 @@ def use_threads(count: int | None) -> Iterator[None]:
         yield
     finally:
         _thread_count.reset(token)
-
-
-@contextmanager
-def observing_maps(observer: Callable[[Iterable, Iterator], Iterator]) -> Iterator[None]:
-    """`observer` gets the items and the results of each map on this thread, and hands the results on."""
-    token = _observer.set(observer)
-    try:
-        yield
-    finally:
-        _observer.reset(token)
 
 
 def _mark_as_worker() -> None:
@@ -88,12 +77,6 @@ def parallel_map(
 
     Work that `is_light` is nearly all Python, so threads would only fight over it. It is done on this one.
     """
-    results = _mapped(function, items, is_light)
-    observer = _observer.get()
-    return observer(items, results) if observer else results
-
-
-def _mapped(function: Callable[[T], R], items: Iterable[T], is_light: Callable[[T], bool]) -> Iterator[R]:
     count = _thread_count.get() or available_cores()
     rest = iter(items)
     head = list(islice(rest, 2))

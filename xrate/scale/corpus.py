@@ -1,194 +1,371 @@
-"""All the alignments of a training run, ready for E-steps on threads or on a cluster."""
+"""All the alignments of a training run, ready for E-steps on threads or on a cluster.
+
+Parameters may differ between alignments or partitions. Each *unit* of the data has a vector of weights of its own, so
+weights and their counts are arrays of [unit, weight]. Usually there is one unit.
+"""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from xrate.infer.counts import Counts, Expectation, TreeScore
 from xrate.infer.evidence import without_annotation
 from xrate.infer.inference import Inference
-from xrate.infer.model import Expectation, Model, Setting, Tally
+from xrate.infer.model import Model, Setting, Statistics
 from xrate.infer.problem import NO_TREE, Problem
+from xrate.infer.substitution_rates import substitution_rates
 from xrate.model.alignment import Alignment
+from xrate.model.errors import FAULTS_OF_DATA
 from xrate.runtime.cluster import Resident
 from xrate.scale.windows import Window, cut_up, examine_windows, plan_windows, seam
 
 _BATCH_RESIDUES = 20_000
-_PER_TREE = (("lengths",), ("traffic",), ("emissions",))
 
 
 class Piece(NamedTuple):
-    """A window of the alignment numbered `owner`. An overlap of two windows has the `sign` -1."""
+    """A window of the alignment numbered `owner`, or of a partition. An overlap of two windows has the `sign` -1."""
 
     window: Window
     owner: int
+    unit: int = 0
     sign: int = 1
 
 
 @dataclass
 class Estimate:
-    """An E-step. The lists have an entry for each alignment, except `piece_scores`."""
+    """An E-step at these weights and lengths. `lengths` and `trees` have an entry for each alignment."""
 
     values: np.ndarray
     lengths: list[np.ndarray]
-    setting: Setting
-    tally: Tally
-    log_likelihoods: list[float]
-    tree_tallies: list[Tally]
+    emitted: Expectation
+    contexts: Expectation
+    dwell_times: list[np.ndarray]
+    trees: list[TreeScore]
     piece_scores: list[float]
 
     @property
     def log_likelihood(self) -> float:
-        return self.tally.log_likelihood
-
-    def expectation(self, sign: int = 1) -> Expectation:
-        return self.setting.expectation(self.tally, sign)
+        return sum(self.piece_scores)
 
 
 @dataclass
 class _Request:
     """What a round sends to the data. Settings are shared between threads, but made afresh on another machine."""
 
-    values: np.ndarray
-    exit_values: np.ndarray | None
-    branches: bool
-    cooling: float
-    settings: dict[Model, Setting] = field(default_factory=dict)
+    values: dict[int, np.ndarray]
+    exit_values: dict[int, np.ndarray]
+    slopes: bool = False
+    inverse_temperature: float = 1.0
+    settings: dict[tuple[Model, int], Setting] = field(default_factory=dict)
 
     def __getstate__(self) -> dict:
         return self.__dict__ | {"settings": {}}
 
-    def setting(self, model: Model) -> Setting:
-        if model not in self.settings:
-            self.settings[model] = Setting(model, self.values, self.exit_values)
-        return self.settings[model]
+    def setting(self, model: Model, unit: int) -> Setting:
+        if (model, unit) not in self.settings:
+            self.settings[model, unit] = Setting(model, self.values[unit], self.exit_values[unit])
+        return self.settings[model, unit]
 
 
-Batch = list[tuple[Problem, int]]
+class _Job(NamedTuple):
+    """For one batch. A piece's `lengths` are None if they are its tree's own. The request may be `shared` by all."""
+
+    request: _Request
+    lengths: list[np.ndarray | None]
+    shared: bool
 
 
-def _build(model: Model, pieces: list[Piece]) -> Batch:
-    return [(Problem(model.for_cuts(piece.window.cuts), piece.window.data), piece.sign) for piece in pieces]
+class _Built(NamedTuple):
+    """A piece that cannot be read has no problem, and counts as impossible."""
+
+    problem: Problem | None
+    unit: int
+    sign: int
 
 
-def _expect(job: tuple[_Request, list[np.ndarray | None]], batch: Batch) -> tuple[Tally, list[Tally]]:
-    """The batch's counts; and for each piece, its score and what belongs to its own tree."""
-    (request, all_lengths), total, separate = job, Tally(), []
-    for (problem, sign), lengths in zip(batch, all_lengths, strict=True):
-        lengths = problem.tree.lengths if lengths is None else lengths
-        tally = problem.expect(
-            request.setting(problem.model), lengths, branches=request.branches, cooling=request.cooling
+def _build(model: Model, pieces: list[Piece]) -> list[_Built]:
+    built = []
+    for window, _, unit, sign in pieces:
+        try:
+            built.append(_Built(Problem(model.for_cuts(window.cuts), window.data), unit, sign))
+        except FAULTS_OF_DATA:
+            built.append(_Built(None, unit, sign))
+    return built
+
+
+def _expect(job: _Job, batch: list[_Built]) -> tuple[list[TreeScore], dict[int, Counts | Statistics]]:
+    """Each piece's score, and each unit's counts.
+
+    Counts become statistics by a setting's decompositions. With one unit that is done once, for all the batches.
+    With many, it is done here, so that no setting need be kept.
+    """
+    request = job.request
+    scores = []
+    added: dict[int, Counts] = defaultdict(Counts)
+    subtracted: dict[int, Counts] = defaultdict(Counts)
+    settings = {}
+    for (problem, unit, sign), lengths in zip(batch, job.lengths, strict=True):
+        if problem is None:
+            scores.append(TreeScore(-math.inf))
+            continue
+        settings[unit] = request.setting(problem.model, unit)
+        scores.append(
+            problem.expect(
+                settings[unit],
+                problem.tree.lengths if lengths is None else lengths,
+                added[unit] if sign > 0 else subtracted[unit],
+                slopes=request.slopes,
+                inverse_temperature=request.inverse_temperature,
+            )
         )
-        if sign < 0 and tally.log_likelihood > -math.inf:
-            tally = Tally(-tally.log_likelihood, {key: -amount for key, amount in tally.sums.items()})
-        separate.append(
-            Tally(tally.log_likelihood, {key: tally.sums.pop(key) for key in _PER_TREE if key in tally.sums})
-        )
-        total.absorb(tally)
-    return total, separate
+    for unit, counts in subtracted.items():
+        added[unit].absorb(counts, -1)
+    if job.shared:
+        return scores, dict(added)
+    request.settings.clear()
+    return scores, {unit: settings[unit].statistics(counts) for unit, counts in added.items()}
 
 
-def _measure(_: None, batch: Batch) -> list[tuple[int, float]]:
+def _problems(job: _Job, batch: list[_Built]) -> Iterator[tuple[Problem, Setting, np.ndarray | None]]:
+    for (problem, unit, _), lengths in zip(batch, job.lengths, strict=True):
+        assert problem is not None
+        yield problem, job.request.setting(problem.model, unit), lengths
+    if not job.shared:
+        job.request.settings.clear()
+
+
+def _score(job: _Job, batch: list[_Built]) -> list[TreeScore]:
+    return [TreeScore(problem.log_likelihood(setting, lengths)) for problem, setting, lengths in _problems(job, batch)]
+
+
+def _rule_scores(job: _Job, batch: list[_Built]) -> list[TreeScore]:
+    found = _problems(job, batch)
+    return [TreeScore(problem.uses_without_letters(setting.summed_edges)[0]) for problem, setting, _ in found]
+
+
+def _rates(job: _Job, batch: list[_Built]) -> list[TreeScore]:
+    return [substitution_rates(setting, problem) for problem, setting, _ in _problems(job, batch)]
+
+
+def _site_likelihoods(states: list[int] | None, job: _Job, batch: list[_Built]) -> list[tuple[np.ndarray, np.ndarray]]:
+    found = []
+    for problem, setting, lengths in _problems(job, batch):
+        if patterns := problem.site_patterns:
+            found.append((patterns.log_likelihoods(problem.table(setting, lengths, states)), patterns.weights))
+    return found
+
+
+def _measure(_: None, batch: list[_Built]) -> list[tuple[int, float]]:
     """Each piece's columns, and what the 1/k of its ambiguity codes takes from the log-likelihood."""
     found = []
-    for problem, sign in batch:
+    for problem, _unit, sign in batch:
+        assert problem is not None
         columns = problem.columns
         costs = columns.alphabet.ambiguity_costs
         uses = np.bincount(columns.pattern_of, minlength=columns.patterns.shape[1])
-        found.append(
-            (sign * int(problem.spans.sizes.sum()), sign * float(sum(costs[row] @ uses for row in columns.patterns)))
-        )
+        cost = float(sum(costs[row] @ uses for row in columns.patterns))
+        found.append((sign * int(problem.spans.sizes.sum()), sign * cost))
     return found
 
 
 class _Seams:
+    """What a window believes at its cuts, under the model's values."""
+
     def __init__(self, model: Model, window: Window) -> None:
         self.seams: tuple[np.ndarray | None, np.ndarray | None] = None, None
-        if any(window.cuts):
+        try:
             inference = Inference(model.for_cuts(window.cuts).as_written, window.data)
-            if inference.inside.log_weight > -math.inf:
-                self.seams = seam(inference, window.core[0], True, False), seam(inference, window.core[1], True, False)
+        except FAULTS_OF_DATA:
+            return
+        if any(window.cuts) and inference.inside.log_weight > -math.inf:
+            start, end = window.core
+            self.seams = seam(inference, start, True, False), seam(inference, end, True, False)
 
 
-def _pieces(model: Model, alignments: Sequence[Alignment]) -> Iterator[Piece]:
-    plan = plan_windows([model])
-    for owner, alignment in enumerate(alignments):
-        windows = list(cut_up([alignment], plan))
-        if len(windows) > 1:
-            windows = [window for window, _ in examine_windows(partial(_Seams, model), windows, model)]
-        for window in windows:
-            yield Piece(window, owner)
-            if window.cuts[1]:
-                yield Piece(window.overlap(), owner, -1)
+def pieces_of(model: Model, alignment: Alignment, owner: int, unit: int = 0) -> Iterator[Piece]:
+    """Independent sites need no chart, so they are not cut into windows."""
+    windows = list(cut_up([alignment], None if model.site_classes else plan_windows([model])))
+    if len(windows) > 1:
+        windows = [window for window, _ in examine_windows(partial(_Seams, model), windows, model)]
+    for window in windows:
+        yield Piece(window, owner, unit)
+        if window.cuts[1]:
+            yield Piece(window.overlap(), owner, unit, -1)
+
+
+def _batches(model: Model, pieces: list[Piece]) -> list[list[Piece]]:
+    batches: list[list[Piece]] = []
+    residues = _BATCH_RESIDUES
+    for piece in pieces:
+        if residues >= _BATCH_RESIDUES:
+            batches.append([])
+            residues = 0
+        batches[-1].append(piece)
+        alignment = piece.window.alignment
+        spans_per_column = 1 if model.machine.direction else 1 + alignment.width // 20
+        residues += len(alignment.rows) * alignment.width * spans_per_column
+    return batches
 
 
 class Corpus:
     """Batches depend only on the data, and are summed in order, so every way of running gives the same bytes."""
 
     def __init__(self, model: Model, alignments: Sequence[Alignment], pieces: list[Piece] | None = None) -> None:
-        self.model, self.alignments = model, alignments
-        self.pieces = list(_pieces(model, alignments)) if pieces is None else pieces
-        self.owners = sorted({piece.owner for piece in self.pieces})
-        self.trees = [alignments[owner].tree or NO_TREE for owner in self.owners]
-        self._place = {owner: place for place, owner in enumerate(self.owners)}
-        self._batches: list[list[Piece]] = []
-        residues = _BATCH_RESIDUES
-        for piece in self.pieces:
-            if residues >= _BATCH_RESIDUES:
-                self._batches.append([])
-                residues = 0
-            self._batches[-1].append(piece)
-            width = piece.window.alignment.width
-            residues += len(piece.window.alignment.rows) * width * (1 if model.machine.direction else 1 + width // 20)
-        self._problems = Resident(
-            partial(_build, model),
-            self._batches,
-            lambda batch: all(model.is_light(each.window.alignment) for each in batch),
-        )
+        if pieces is None:
+            pieces = [piece for owner, each in enumerate(alignments) for piece in pieces_of(model, each, owner)]
+        self.model = model
+        self.alignments = alignments
+        self.pieces = pieces
+        self.trees = [each.tree or NO_TREE for each in alignments]
+        self._batches = _batches(model, pieces)
+        self._built: Resident | None = None
+
+    def __getstate__(self) -> dict:
+        """The problems are large, and can be built again."""
+        return self.__dict__ | {"_built": None}
+
+    @property
+    def _resident(self) -> Resident:
+        def is_light(batch: list[Piece]) -> bool:
+            return all(self.model.is_light(piece.window.alignment) for piece in batch)
+
+        if self._built is None:
+            self._built = Resident(partial(_build, self.model), self._batches, is_light)
+        return self._built
 
     def without_pieces(self, numbers: set[int]) -> "Corpus":
         """An overlap goes with either of its windows."""
-        kept = [
-            piece for k, piece in enumerate(self.pieces) if not numbers & ({k} if piece.sign > 0 else {k - 1, k, k + 1})
-        ]
+        kept = []
+        for number, piece in enumerate(self.pieces):
+            needs = {number} if piece.sign > 0 else {number - 1, number, number + 1}
+            if numbers.isdisjoint(needs):
+                kept.append(piece)
         return Corpus(self.model, self.alignments, kept)
 
     def without_annotation(self) -> "Corpus":
-        def blind(window: Window) -> Window:
-            return replace(window, alignment=without_annotation(window.alignment, [self.model.grammar]))
+        def unlabelled(piece: Piece) -> Piece:
+            alignment = without_annotation(piece.window.alignment, [self.model.grammar])
+            return piece._replace(window=replace(piece.window, alignment=alignment))
 
-        return Corpus(
-            self.model, self.alignments, [piece._replace(window=blind(piece.window)) for piece in self.pieces]
-        )
+        return Corpus(self.model, self.alignments, list(map(unlabelled, self.pieces)))
+
+    @property
+    def has_seams(self) -> bool:
+        return any(piece.sign < 0 for piece in self.pieces)
+
+    def seams_hold(self, model: Model, alignments: Sequence[Alignment]) -> bool:
+        """Whether windows as short as these would also do for another model, on these alignments."""
+        needed = Corpus(model, alignments).pieces
+        return sum(piece.sign < 0 for piece in needed) >= sum(piece.sign < 0 for piece in self.pieces)
 
     def measure(self) -> tuple[int, np.ndarray]:
         """The number of columns, and each alignment's cost of ambiguity codes."""
-        widths, costs = np.array(
-            [pair for pairs in self._problems.map(_measure, [None] * len(self._batches)) for pair in pairs]
-        ).T
-        return int(widths.sum()), np.bincount([self._place[piece.owner] for piece in self.pieces], costs)
+        batches = self._resident.map(_measure, [None] * len(self._batches))
+        widths, costs = zip(*(pair for pairs in batches for pair in pairs), strict=True)
+        return sum(widths), np.bincount([piece.owner for piece in self.pieces], costs, len(self.alignments))
+
+    def _jobs(
+        self,
+        values: np.ndarray,
+        lengths: list[np.ndarray],
+        exit_values: np.ndarray | None = None,
+        slopes: bool = False,
+        inverse_temperature: float = 1.0,
+    ) -> list[_Job]:
+        leaving = values if exit_values is None else exit_values
+
+        def request_for(units: set[int]) -> _Request:
+            by_unit = {unit: values[unit] for unit in units}
+            return _Request(by_unit, {unit: leaving[unit] for unit in units}, slopes, inverse_temperature)
+
+        changed = [None if new is tree.lengths else new for new, tree in zip(lengths, self.trees, strict=True)]
+        shared = request_for({0}) if len(values) == 1 else None
+        jobs = []
+        for batch in self._batches:
+            request = shared or request_for({piece.unit for piece in batch})
+            jobs.append(_Job(request, [changed[piece.owner] for piece in batch], shared is not None))
+        return jobs
+
+    def _by_tree(self, scores: Sequence[TreeScore]) -> list[TreeScore]:
+        totals = [TreeScore() for _ in self.trees]
+        for piece, score in zip(self.pieces, scores, strict=True):
+            totals[piece.owner].absorb(score, piece.sign if score.log_likelihood > -math.inf else 1)
+        return totals
+
+    def _scores(
+        self,
+        function: Callable[[_Job, list[_Built]], list[TreeScore]],
+        values: np.ndarray,
+        lengths: list[np.ndarray] | None = None,
+    ) -> list[TreeScore]:
+        jobs = self._jobs(values, lengths or [tree.lengths for tree in self.trees])
+        return self._by_tree([score for scores in self._resident.map(function, jobs) for score in scores])
+
+    def log_likelihood(self, values: np.ndarray, lengths: list[np.ndarray]) -> float:
+        """Without the work of finding counts."""
+        return sum(each.log_likelihood for each in self._scores(_score, values, lengths))
+
+    def rule_log_likelihood(self, values: np.ndarray) -> float:
+        """What the rules add to the log-likelihood, if every chain is the same."""
+        return sum(each.log_likelihood for each in self._scores(_rule_scores, values))
+
+    def substitution_rates(self, values: np.ndarray) -> list[TreeScore]:
+        """For each alignment."""
+        return self._scores(_rates, values)
+
+    def site_likelihoods(
+        self, values: np.ndarray, lengths: list[np.ndarray], states: list[int] | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Of independent sites: log L[class, pattern] and the patterns' weights, with the alignments end to end.
+
+        If only some `states` are wanted, the other classes' numbers mean nothing.
+        """
+        batches = self._resident.map(partial(_site_likelihoods, states), self._jobs(values, lengths))
+        found = [pair for pairs in batches for pair in pairs]
+        if not found:
+            return np.zeros((0, 0)), np.zeros(0)
+        return np.hstack([logs for logs, _ in found]), np.concatenate([weights for _, weights in found])
 
     def estimate(
         self,
         values: np.ndarray,
         lengths: list[np.ndarray],
         *,
-        branches: bool = False,
-        cooling: float = 1.0,
+        slopes: bool = False,
+        inverse_temperature: float = 1.0,
         exit_values: np.ndarray | None = None,
     ) -> Estimate:
         """If any piece is impossible, its score and the total are -inf."""
-        request = _Request(values, exit_values, branches, cooling)
-        changed = [None if new is tree.lengths else new for new, tree in zip(lengths, self.trees, strict=True)]
-        jobs = [(request, [changed[self._place[piece.owner]] for piece in batch]) for batch in self._batches]
-        found = Estimate(values, lengths, request.setting(self.model), Tally(), [], [Tally() for _ in self.trees], [])
-        for batch, (total, separate) in zip(self._batches, self._problems.map(_expect, jobs), strict=True):
-            found.tally.absorb(total)
-            for piece, tally in zip(batch, separate, strict=True):
-                found.tree_tallies[self._place[piece.owner]].absorb(tally)
-                found.piece_scores.append(tally.log_likelihood)
-        found.log_likelihoods = [tally.log_likelihood for tally in found.tree_tallies]
-        return found
+        jobs = self._jobs(values, lengths, exit_values, slopes, inverse_temperature)
+        emitted = Expectation.zeros(*values.shape)
+        contexts = Expectation.zeros(*values.shape)
+        dwell_times = [np.zeros(chain.space.size) for chain in self.model.grammar.chains]
+
+        def add(unit: int, found: Statistics) -> None:
+            for total, part in ((emitted, found.emitted), (contexts, found.contexts)):
+                total.counts[unit] += part.counts
+                total.dwell_times[unit] += part.dwell_times
+            for times, more in zip(dwell_times, found.dwell_times, strict=True):
+                times += more
+
+        scores: list[TreeScore] = []
+        shared_counts = Counts()
+        for batch_scores, by_unit in self._resident.map(_expect, jobs):
+            scores += batch_scores
+            for unit, found in by_unit.items():
+                if isinstance(found, Counts):
+                    shared_counts.absorb(found)
+                else:
+                    add(unit, found)
+        if jobs[0].shared:
+            add(0, jobs[0].request.setting(self.model, 0).statistics(shared_counts))
+        piece_scores = [
+            score.log_likelihood * piece.sign if score.log_likelihood > -math.inf else -math.inf
+            for piece, score in zip(self.pieces, scores, strict=True)
+        ]
+        return Estimate(values, lengths, emitted, contexts, dwell_times, self._by_tree(scores), piece_scores)

@@ -149,13 +149,3 @@ class Packer:
                 held_kind = kind
                 held_columns += alignment.width + self.spacer
         yield from self._packs(held)
-
-
-def unpacked(alignments: Iterable[Alignment]) -> list[Alignment]:
-    found: list[Alignment] = []
-    for alignment in alignments:
-        if isinstance(alignment, Pack) and alignment.members:
-            found += alignment.members
-        else:
-            found.append(alignment)
-    return found

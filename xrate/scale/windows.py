@@ -194,7 +194,8 @@ def seam(inference: Inference, column: int, summed: bool, parsed: bool) -> np.nd
 class Examined(Protocol):
     """`seams` are a window's beliefs at the ends of its core; None where it is not cut, or is impossible."""
 
-    seams: tuple[np.ndarray | None, np.ndarray | None]
+    @property
+    def seams(self) -> tuple[np.ndarray | None, np.ndarray | None]: ...
 
 
 E = TypeVar("E", bound=Examined)

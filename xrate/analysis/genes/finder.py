@@ -7,23 +7,22 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
+from xrate.analysis.arguments import PathLike, require_counts
 from xrate.analysis.genes.assembly import Assembly, Sequences, read_contigs
 from xrate.analysis.genes.background import SAMPLE_STEP
 from xrate.analysis.genes.evidence import upstream_bases
 from xrate.analysis.genes.grammars import (
     CODING,
     START,
-    GrammarLike,
-    PathLike,
     load_chosen,
     load_preset,
-    require_counts,
     require_dna,
     settle_genetic_code,
 )
 from xrate.analysis.genes.orfs import annotated_candidates, find_candidates, translate
 from xrate.analysis.genes.results import ContigLength, Gene, Genes
 from xrate.analysis.genes.self_training import Scored, train_and_select
+from xrate.analysis.loading import GrammarLike
 from xrate.model.alignment import Alignment
 
 log = logging.getLogger("xrate")

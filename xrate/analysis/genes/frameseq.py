@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from xrate.analysis.arguments import PathLike, require_counts
 from xrate.analysis.genes.assembly import Places, annotated_genes, places_of
-from xrate.analysis.genes.grammars import FILTER, GrammarLike, PathLike, load_chosen, meta_words, require_counts
+from xrate.analysis.genes.grammars import FILTER, load_chosen, meta_words
 from xrate.analysis.genes.results import FilteredGenes, Gene, Genes, PredictedGene
 from xrate.analysis.genes.scoring import predicted_labels, trained
+from xrate.analysis.loading import GrammarLike
 from xrate.formats.annotation import Interval, read_intervals
 from xrate.formats.files import display_path
 from xrate.formats.predictions import read_predictions

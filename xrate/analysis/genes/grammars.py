@@ -4,16 +4,13 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from xrate.api.arguments import PathLike, require_counts
-from xrate.api.grammars import PhyloGrammar, check_options, grammar_of
+from xrate.analysis.grammars import PhyloGrammar
+from xrate.analysis.loading import GrammarLike, load_for_data
 from xrate.language.context import code_number, codon_table
 from xrate.language.presets import preset_path
-from xrate.language.reader import GrammarFile
 from xrate.model.alignment import Alignment
 from xrate.model.errors import GrammarError, XrateError
 from xrate.model.grammar import Grammar
-
-__all__ = ["PathLike", "PhyloGrammar", "require_counts"]
 
 
 class Preset(NamedTuple):
@@ -30,19 +27,9 @@ _PAPER_NAMES = {"aa": "aa-chain"}
 
 BACTERIAL_CODE = "11"
 
-GrammarLike = PhyloGrammar | PathLike
-
-
-def _expand(path: str, options: Mapping[str, Any], genetic_code: str, data: Sequence[Alignment]) -> PhyloGrammar:
-    """A large grammar takes a good part of a run to expand, so its options are checked after the one expansion."""
-    source = grammar_of(GrammarFile.open(path), options, genetic_code=genetic_code)
-    grammar = source.for_data(data)
-    check_options(source)
-    return grammar
-
 
 def load_preset(preset: Preset, genetic_code: str = BACTERIAL_CODE) -> Grammar:
-    return _expand(preset_path(preset.name), preset.options, genetic_code, ()).definition
+    return load_for_data(preset_path(preset.name), preset.options, genetic_code, ()).definition
 
 
 def load_chosen(
@@ -59,11 +46,13 @@ def load_chosen(
             raise XrateError("a grammar that is already loaded takes no options; give them to load_grammar")
         return chosen.for_data(data)
     if chosen is None:
-        return _expand(preset_path(default.name), {**default.options, **options}, genetic_code or BACTERIAL_CODE, data)
+        return load_for_data(
+            preset_path(default.name), {**default.options, **options}, genetic_code or BACTERIAL_CODE, data
+        )
     path = os.fspath(chosen)
     if path in _PAPER_NAMES and not os.path.isfile(path):
         path = preset_path(_PAPER_NAMES[path])
-    return _expand(path, options, genetic_code or BACTERIAL_CODE, data)
+    return load_for_data(path, options, genetic_code or BACTERIAL_CODE, data)
 
 
 def settle_genetic_code(grammar: Grammar, asked: str | None) -> str:

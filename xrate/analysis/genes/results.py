@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from xrate.analysis.genes.grammars import PhyloGrammar
+from xrate.analysis.grammars import PhyloGrammar
 from xrate.model.errors import plural
 
 

@@ -5,18 +5,19 @@ from dataclasses import replace
 
 import numpy as np
 
+from xrate.analysis.alignments import Alignments
 from xrate.analysis.genes.orfs import Candidates
+from xrate.analysis.loading import as_grammar
+from xrate.analysis.training import train
 from xrate.infer.inference import Inference
 from xrate.infer.model import Model
 from xrate.infer.problem import Problem
-from xrate.learn.training import TrainingOptions
 from xrate.model.alignment import NO_DATA, Alignment
 from xrate.model.errors import GrammarError
 from xrate.model.grammar import Grammar
 from xrate.model.text import sizes_of
 from xrate.runtime.threads import parallel_map
 from xrate.scale.packs import Packer
-from xrate.tasks.train import train
 
 
 def _packer(model: Model) -> Packer:
@@ -30,7 +31,8 @@ def _packer(model: Model) -> Packer:
 def trained(grammar: Grammar, sequences: Sequence[Alignment], rounds: int, variational: bool = False) -> Grammar:
     if not sequences or not rounds:
         return grammar
-    return train(grammar, sequences, TrainingOptions(rounds, variational=variational)).grammar
+    data = Alignments(sequences, unaligned=True)
+    return train(as_grammar(grammar), data, max_rounds=rounds, variational=variational).grammar.definition
 
 
 def trained_on_genes(grammar: Grammar, texts: Sequence[str], rounds: int) -> Grammar:

@@ -78,7 +78,7 @@ def _families(grammar: Grammar) -> list[_Family]:
 def _mean_weights(grammar: Grammar, families: Sequence[_Family]) -> np.ndarray:
     """[from family, to family]: its members' mean weight of going on. One more column is for ending."""
     weights = Weights(grammar)
-    values = weights.as_written()
+    values = weights.at(grammar.parameters.values)
     column_of: dict[str | None, int] = {None: len(families)}
     for number, family in enumerate(families):
         column_of |= {member.name: number for member in family.members}

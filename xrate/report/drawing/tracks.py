@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
 from xrate.model.alignment import Alignment
 from xrate.model.errors import XrateError
-from xrate.model.grammar import Segment
+from xrate.model.grammar import SegmentRule
 from xrate.model.text import code_points
 from xrate.report.drawing.bins import Bins
 from xrate.report.drawing.sheet import BLUE, FAINT, SMALL, Sheet, plain, write
@@ -58,7 +58,7 @@ def binning_note(size: int) -> str:
     return f"bins of {size:,}: the mean is dark, the maximum light"
 
 
-def _segment_tracks(labels: Mapping[str, str], segments: Sequence[Segment]) -> dict[str, np.ndarray]:
+def _segment_tracks(labels: Mapping[str, str], segments: Sequence[SegmentRule]) -> dict[str, np.ndarray]:
     """For each type and strand of segment, 1 in the columns that it covers and 0 elsewhere."""
     tracks: dict[str, np.ndarray] = {}
     for segment in segments:
@@ -100,7 +100,7 @@ class Overview:
         alignment: Alignment,
         tracks: Mapping[str, np.ndarray],
         labels: Mapping[str, str],
-        segments: Sequence[Segment],
+        segments: Sequence[SegmentRule],
     ) -> None:
         """Take in one window. Each track has a value, and each row of `labels` a letter, for every column."""
         if alignment.name not in self.sequences and len(self.sequences) == _MOST_SEQUENCES:

@@ -1,0 +1,212 @@
+"""Scoring and annotating alignments of any length."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+
+from xrate.analysis.alignments import AlignmentsLike, Genome, as_data, checked, each_region
+from xrate.analysis.batch import OnError, Warnings, settled
+from xrate.analysis.examination import Panel
+from xrate.analysis.grammars import PhyloGrammar, only_grammar
+from xrate.analysis.likelihoods import require_comparable
+from xrate.analysis.loading import GrammarLike, as_grammar
+from xrate.analysis.outputs import Outputs
+from xrate.analysis.preparation import Preparer
+from xrate.analysis.result import Result, joined
+from xrate.analysis.segments import SegmentFinder
+from xrate.analysis.trees import Prepared, TreeOptions
+from xrate.model.alignment import Alignment
+from xrate.model.errors import XrateError
+from xrate.runtime.cluster import distributed_map
+from xrate.scale.packs import Packer
+from xrate.scale.windows import Plan, cut_up, examine_windows, plan_windows
+
+_LEAST_PAIR = 0.001
+
+
+class _Task(NamedTuple):
+    """An alignment or a pack, with the grammars for it. It has a `plan` if it is long enough to be cut into windows."""
+
+    alignment: Alignment
+    panel: Panel
+    plan: Plan | None = None
+
+
+def _examine_short(task: _Task) -> list[Result | XrateError]:
+    return task.panel.examine_whole(task.alignment)
+
+
+def _plan(panel: Panel) -> Plan | None:
+    return None if any(each.needs_whole_alignments for each in panel.examiners) else plan_windows(panel.models)
+
+
+def _stretches(panel: Panel, fragments: Iterable[Alignment], plan: Plan | None) -> Iterator[Result | XrateError]:
+    for window, examined in examine_windows(panel.examine, cut_up(fragments, plan), panel.models[0]):
+        if isinstance(examined.outcome, Result):
+            examined.outcome.is_last = not window.cuts[1]
+        yield examined.outcome
+
+
+def _examine_long(task: _Task) -> Result | XrateError:
+    stretches = []
+    for outcome in _stretches(task.panel, [task.alignment], task.plan):
+        if isinstance(outcome, XrateError):
+            return outcome
+        stretches.append(outcome)
+    return joined(stretches)
+
+
+class _Annotator:
+    def __init__(self, grammar: PhyloGrammar, null: PhyloGrammar | None, outputs: Outputs, preparer: Preparer) -> None:
+        if grammar.has_partition_values and outputs != Outputs(annotation=False, side_scores=outputs.side_scores):
+            raise XrateError("this grammar has values for each partition, so it can be fitted but cannot annotate")
+        self.grammar = grammar
+        self.null = null
+        self.outputs = outputs
+        self.preparer = preparer
+
+    def _panel(self, grammar: PhyloGrammar, null: PhyloGrammar | None, data: list[Alignment]) -> Panel:
+        models = grammar.models(data)
+        if null is None:
+            return Panel(models, self.outputs, None)
+        null_models = null.models(data)
+        require_comparable([*(each.grammar for each in models), only_grammar(each.grammar for each in null_models)])
+        return Panel(models, self.outputs, null_models[0])
+
+    def _tasks(self, alignments: Iterable[Alignment]) -> Iterator[_Task]:
+        """A grammar whose macros read the data is expanded for each alignment apart."""
+        panel = plan = None
+        if not (self.grammar.reads_data or (self.null and self.null.reads_data)):
+            panel = self._panel(self.grammar, self.null, [])
+            plan = _plan(panel)
+            if all(each.can_take_packs for each in panel.examiners):
+                alignments = Packer(panel.models).packed(alignments)
+        for alignment in alignments:
+            own = panel or self._panel(self.grammar, self.null, [alignment])
+            own_plan = plan if panel else _plan(own)
+            is_long = own_plan and alignment.width > own_plan.core and next(cut_up([alignment], own_plan)).cuts[1]
+            yield _Task(alignment, own, own_plan if is_long else None)
+
+    def _examined(self, alignments: Iterable[Alignment]) -> Iterator[Result | XrateError]:
+        """Short alignments are shared out whole, and a long one by its windows."""
+        for are_long, tasks in groupby(self._tasks(alignments), lambda task: task.plan is not None):
+            if are_long:
+                yield from map(_examine_long, tasks)
+            else:
+                for outcomes in distributed_map(
+                    _examine_short, tasks, lambda task: task.panel.models[0].is_light(task.alignment)
+                ):
+                    yield from outcomes
+
+    def outcomes(self, prepared: Iterable[Prepared | XrateError]) -> Iterator[Result | XrateError]:
+        """One for each, in order. A grammar reads only the evidence, but its result gets the whole input back."""
+        waiting: deque[Prepared | XrateError] = deque()
+
+        def evidence() -> Iterator[Alignment]:
+            for each in prepared:
+                waiting.append(each)
+                if isinstance(each, Prepared):
+                    yield self.preparer.evidence(each.alignment)
+
+        for outcome in self._examined(evidence()):
+            while isinstance(source := waiting.popleft(), XrateError):
+                yield source
+            if isinstance(outcome, Result):
+                outcome.input = source.alignment
+                outcome.ignored_annotation = self.preparer.ignore_annotation
+            yield outcome
+        yield from (each for each in waiting if isinstance(each, XrateError))
+
+    def genome_outcomes(self, genome: Genome, in_stretches: bool) -> Iterator[Result | XrateError]:
+        """Frequencies are counted on the whole genome."""
+        genome = self.preparer.genome(genome)
+        self.grammar = self.grammar.for_data(genome)
+        self.null = self.null and self.null.for_data(genome)
+        fragments: Iterable[Alignment] = genome.fragments
+        if genome.labels and not self.preparer.ignore_annotation:
+            fragments = genome.labels.as_rows(fragments, self.grammar.definitions[0])
+        if not in_stretches:
+            yield from self.outcomes(map(Prepared, each_region(fragments)))
+            return
+        panel = self._panel(self.grammar, self.null, [])
+        finder = SegmentFinder()
+        for outcome in _stretches(panel, fragments, _plan(panel)):
+            if isinstance(outcome, XrateError):
+                raise outcome
+            outcome.segments = finder.take(outcome.input, outcome.labels, outcome.odds, outcome.is_last)
+            yield outcome
+
+
+def _with_warnings(results: Iterable[Result]) -> Iterator[Result]:
+    with Warnings() as warnings:
+        for result in results:
+            if result.impossible:
+                warnings.add("are impossible", result.impossible)
+            yield result
+
+
+def annotate(
+    grammar: GrammarLike,
+    alignments: AlignmentsLike,
+    *,
+    posteriors: bool = True,
+    ancestors: bool = False,
+    outputs: Outputs | None = None,
+    null: GrammarLike | None = None,
+    ignore_annotation: bool = False,
+    trees: TreeOptions | None = None,
+    in_stretches: bool = False,
+    on_error: OnError = None,
+) -> Iterator[Result]:
+    """Yield a result for each alignment, in order. One that has no tree gets one, as `trees` says.
+
+    Without `posteriors`, only what the labels and tracks need is computed. `ancestors` adds the states of every node.
+    `outputs` says exactly what to work out, in place of those two. `null` is a grammar to take log-odds against. Rows
+    that the user gave are evidence, unless `ignore_annotation` has them predicted afresh. A genome's regions come whole
+    or, in bounded memory, `in_stretches`. `on_error` is given the error of each bad alignment, which is then left out.
+    """
+    outputs = outputs or Outputs(
+        summed_score=posteriors or null is not None,
+        label_posteriors=posteriors,
+        pair_threshold=_LEAST_PAIR if posteriors else None,
+        ancestors=ancestors,
+        segments=True,
+    )
+    grammars = [as_grammar(each) for each in (grammar, null) if each is not None]
+    preparer = Preparer(grammars, trees, ignore_annotation)
+    annotator = _Annotator(grammars[0], grammars[1] if null else None, outputs, preparer)
+    data = map(checked, alignments) if isinstance(alignments, Iterator) else as_data(alignments)
+    if isinstance(data, Genome):
+        outcomes = annotator.genome_outcomes(data, in_stretches)
+    else:
+        outcomes = annotator.outcomes(preparer.each(data))
+    return _with_warnings(settled(outcomes, on_error))
+
+
+def score(
+    grammar: GrammarLike,
+    alignments: AlignmentsLike,
+    *,
+    best: bool = False,
+    null: GrammarLike | None = None,
+    ignore_annotation: bool = False,
+    trees: TreeOptions | None = None,
+) -> np.ndarray:
+    """The natural log of each alignment's likelihood, summed over parses or, with `best`, of the best parse.
+
+    With a `null` grammar, it is the log-odds against that, whose likelihood is always summed.
+    """
+    source = as_grammar(grammar)
+    outputs = Outputs(annotation=False, best_score=best, summed_score=not best)
+    found = []
+    for result in annotate(
+        source, alignments, outputs=outputs, null=null, ignore_annotation=ignore_annotation, trees=trees
+    ):
+        if len(result.scores) > 1:
+            only_grammar(source.expand([result.input]))
+        found.append((result.best_score if best else result.score, result.null_score or 0.0))
+    own, nulls = np.array(found, float).reshape(-1, 2).T
+    return np.subtract(own, nulls, out=own.copy(), where=own > -np.inf)

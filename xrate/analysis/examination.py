@@ -1,0 +1,199 @@
+"""Running grammars on one window, or on one pack of sequences. This is the work that threads and clusters share."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from xrate.analysis.ancestors import reconstruct
+from xrate.analysis.arrays import Labelled
+from xrate.analysis.features import ParseNodes
+from xrate.analysis.outputs import Outputs, offer_of
+from xrate.analysis.result import PAIR, Result, Score, of_all_grammars
+from xrate.analysis.segments import ColumnOdds, SegmentRules
+from xrate.infer.diagnosis import explain_impossible
+from xrate.infer.inference import Inference
+from xrate.infer.label_posteriors import label_posteriors
+from xrate.infer.model import Model
+from xrate.infer.pairs import has_pseudoknots, reported_pairs
+from xrate.infer.structures import decoded_rows, tenths
+from xrate.model.alignment import Alignment
+from xrate.model.errors import FAULTS_OF_DATA, XrateError
+from xrate.model.pack import Pack
+from xrate.scale.windows import Window, seam
+
+Seams = tuple[np.ndarray | None, np.ndarray | None]
+
+
+class Examiner:
+    """One grammar, with the work that the outputs take under it."""
+
+    def __init__(self, model: Model, outputs: Outputs) -> None:
+        self.model = model
+        self.outputs = outputs
+        grammar = model.grammar
+        self.offer = offer_of([grammar])
+        decoding = grammar.prediction.decoding
+        self.needs_labels = outputs.annotation and bool(self.offer.rows or self.offer.features)
+        self.needs_parse = self.needs_labels or outputs.spans or outputs.nodes
+        self.needs_posteriors = bool(
+            outputs.spans
+            or outputs.nodes
+            or (outputs.pair_threshold is not None and self.offer.pairs)
+            or outputs.label_posteriors
+            or (outputs.annotation and self.offer.tracks)
+            or (self.needs_parse and decoding)
+        )
+        self.needs_best = outputs.best_score or (self.needs_parse and not decoding)
+        self.needs_sum = outputs.summed_score or self.needs_posteriors
+        self.shows_best = outputs.best_score or (self.needs_best and outputs.side_scores)
+        self.shows_sum = outputs.summed_score or (self.needs_sum and outputs.side_scores)
+        wants_segments = self.needs_labels and (outputs.segments or self.offer.segments)
+        self.segment_rules = SegmentRules.of(grammar) if wants_segments else None
+
+    @property
+    def needs_whole_alignments(self) -> bool:
+        """These results are about spans, which in an HMM run to the end of the alignment."""
+        return self.outputs.spans or self.outputs.nodes or (self.outputs.annotation and self.offer.features)
+
+    @property
+    def can_take_packs(self) -> bool:
+        """Pseudoknots, and the commonest label that `gamma` weighs against, belong to one whole sequence."""
+        outputs = self.outputs
+        shows_pairs = outputs.annotation or outputs.label_posteriors or outputs.pair_threshold is not None
+        if self.needs_whole_alignments or (shows_pairs and has_pseudoknots(self.model.grammar)):
+            return False
+        decoding = self.model.grammar.prediction.decoding
+        return not (outputs.annotation and decoding and decoding.gamma != 1 and not self.offer.pairs)
+
+    def _scores(self, inference: Inference) -> list[Score]:
+        """For each record."""
+        nothing = [None] * len(inference.spans.records)
+        sums = inference.inside.log_weights.tolist() if self.shows_sum else nothing
+        bests = inference.best.log_weights.tolist() if self.shows_best else nothing
+        name = self.model.grammar.name
+        return [Score(name, summed, best) for summed, best in zip(sums, bests, strict=True)]
+
+    def _are_possible(self, inference: Inference) -> list[bool]:
+        if self.needs_sum or self.model.grammar.reading.require_parse:
+            return inference.inside.possible.tolist()
+        return inference.best.possible.tolist() if self.needs_best else [True] * len(inference.spans.records)
+
+    def _fill(self, result: Result, inference: Inference) -> None:
+        grammar = self.model.grammar
+        outputs = self.outputs
+        if self.needs_labels:
+            result.labels = inference.labels()
+            result.annotated_rows = self.offer.rows
+            if grammar.prediction.decoding:
+                result.labels |= decoded_rows(inference, grammar.prediction.decoding)
+        if self.segment_rules:
+            result.odds = [ColumnOdds(self.segment_rules, inference.column_odds())]
+        if outputs.pair_threshold is not None and self.offer.pairs:
+            left, right, probabilities = reported_pairs(inference, outputs.pair_threshold)
+            result.pairs = np.empty(len(left), PAIR)
+            result.pairs["left"], result.pairs["right"], result.pairs["probability"] = left, right, probabilities
+        if outputs.label_posteriors:
+            tables = label_posteriors(inference).items()
+            result.posteriors = {tag: Labelled(values, (None, labels)) for tag, (labels, values) in tables}
+        if outputs.annotation:
+            result.tracks = inference.tracks()
+        if outputs.confidence:
+            result.labels[f"PC_{grammar.name}"] = tenths(inference.confidence())
+        if outputs.annotation and self.offer.features:
+            result.features = list(ParseNodes(inference).features(self.needs_posteriors))
+        if outputs.spans:
+            result.spans = ParseNodes(inference).spans(outputs.span_threshold)
+        if outputs.nodes:
+            result.ancestors = reconstruct(inference)
+
+    def _impossible(self, inference: Inference, alignment: Alignment, score: Score) -> Result:
+        reason = explain_impossible(inference.setting, alignment)
+        if self.model.grammar.reading.require_parse:
+            raise reason
+        return Result(alignment, self.outputs, [score], impossible=reason)
+
+    def examine_pack(self, pack: Pack) -> list[Result]:
+        inference = Inference(self.model.as_written, pack)
+        are_possible = self._are_possible(inference)
+        whole = Result(pack, self.outputs, [])
+        if any(are_possible):
+            self._fill(whole, inference)
+        has_columns = whole.labels or whole.tracks or whole.posteriors or len(whole.pairs)
+        results = []
+        records = zip(pack.members, pack.records.tolist(), self._scores(inference), are_possible, strict=True)
+        for member, (start, end), score, is_possible in records:
+            if not is_possible:
+                results.append(self._impossible(inference, member, score))
+            elif has_columns:
+                results.append(whole.section(member, start, end, -start, [score]))
+            else:
+                results.append(Result(member, self.outputs, [score]))
+        return results
+
+    def examine(self, window: Window, core: Alignment) -> tuple[Result, Seams]:
+        """The columns of the window's `core`; and its scores, less those of its overlap with the next."""
+        inference = Inference(self.model.for_cuts(window.cuts).as_written, window.data)
+        (score,) = self._scores(inference)
+        if not all(self._are_possible(inference)):
+            result = self._impossible(inference, window.data, score)
+            result.input = core
+            return result, (None, None)
+        result = Result(core, self.outputs, [score])
+        self._fill(result, inference)
+        if not any(window.cuts):
+            return result, (None, None)
+
+        start, end = window.core
+        is_parsed = self.needs_parse or self.needs_best
+        seams = seam(inference, start, self.needs_sum, is_parsed), seam(inference, end, self.needs_sum, is_parsed)
+        if window.cuts[1] and (self.shows_sum or self.shows_best):
+            (overlap,) = self._scores(Inference(self.model.for_cuts((True, True)).as_written, window.overlap().data))
+            score = Score(score.grammar, _less(score.summed, overlap.summed), _less(score.best, overlap.best))
+        return result.section(core, start, end, window.alignment.first_column, [score]), seams
+
+
+def _less(score: float | None, part: float | None) -> float | None:
+    return None if score is None or part is None else score - part
+
+
+class Examined(NamedTuple):
+    """A window's result or error, with what the grammars believe at its cuts."""
+
+    outcome: Result | XrateError
+    seams: Seams = (None, None)
+
+
+class Panel:
+    """The grammars of a run, and any null. Each sees the input, and none sees what the others find."""
+
+    def __init__(self, models: Sequence[Model], outputs: Outputs, null: Model | None) -> None:
+        self.examiners = [Examiner(model, outputs) for model in models]
+        self.count = len(models)
+        if null:
+            self.examiners.append(Examiner(null, Outputs(annotation=False, summed_score=True)))
+        self.models = [examiner.model for examiner in self.examiners]
+
+    def _combined(self, results: Sequence[Result]) -> Result:
+        return results[0] if len(results) == 1 else of_all_grammars(results[: self.count], *results[self.count :])
+
+    def examine(self, window: Window) -> Examined:
+        core = window.alignment.section(*window.core)
+        try:
+            results, seams = zip(*(examiner.examine(window, core) for examiner in self.examiners), strict=True)
+        except FAULTS_OF_DATA as problem:
+            return Examined(problem.about(core.name, core.origin))
+        left, right = (
+            None if any(each is None for each in side) else np.concatenate(side) for side in zip(*seams, strict=True)
+        )
+        return Examined(self._combined(results), (left, right))
+
+    def examine_whole(self, alignment: Alignment) -> list[Result | XrateError]:
+        """One outcome, or one for each member of a pack."""
+        if not isinstance(alignment, Pack):
+            return [self.examine(Window(alignment)).outcome]
+        try:
+            by_grammar = [examiner.examine_pack(alignment) for examiner in self.examiners]
+        except FAULTS_OF_DATA:
+            return [self.examine(Window(member)).outcome for member in alignment.members]
+        return list(map(self._combined, zip(*by_grammar, strict=True)))

@@ -1,0 +1,239 @@
+"""What grammars say about one alignment, or about one stretch of a long one."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from xrate.analysis import markup
+from xrate.analysis.agreement import Agreement, agreement
+from xrate.analysis.ancestors import Ancestors, with_ancestors
+from xrate.analysis.arrays import Labelled
+from xrate.analysis.features import SPAN, Feature
+from xrate.analysis.outputs import Outputs
+from xrate.analysis.segments import ColumnOdds, Segment, SegmentFinder
+from xrate.formats.stockholm import format_stockholm
+from xrate.formats.tables import html_text
+from xrate.model.alignment import Alignment
+from xrate.model.errors import AlignmentError, plural, some_of
+from xrate.model.predicted import given_rows, with_predictions
+from xrate.runtime.lazy import lazy
+
+PAIR = np.dtype([("left", np.int64), ("right", np.int64), ("probability", np.float64)])
+_NO_PAIRS, _NO_SPANS = np.zeros(0, PAIR), np.zeros(0, SPAN)
+_SHOWN_ROWS, _SHOWN_COLUMNS = 20, 400
+
+
+class Score(NamedTuple):
+    """One grammar's, summed over parses and of the best parse. Either is None if it was not needed."""
+
+    grammar: str
+    summed: float | None
+    best: float | None
+
+
+@dataclass(eq=False, repr=False)
+class Result:
+    """Scores are natural logs, and columns count from 0.
+
+    `input` is the alignment as it came, with its tree, and `alignment` has the new markup too. `labels` and
+    `posteriors` are keyed by `#=GC` row, the latter as [column, label]. `pairs` and `spans` are structured arrays. If a
+    grammar cannot produce the alignment, `impossible` says why, its score is -inf, and it has nothing else to say.
+    Where two grammars write the same row or track, the first has it. Only the `is_last` stretch ends an alignment.
+    """
+
+    input: Alignment
+    outputs: Outputs
+    scores: list[Score]
+    null_score: float | None = None
+    impossible: AlignmentError | None = None
+    labels: dict[str, str] = field(default_factory=dict)
+    posteriors: dict[str, Labelled] = field(default_factory=dict)
+    tracks: dict[str, np.ndarray] = field(default_factory=dict)
+    pairs: np.ndarray = field(default_factory=lambda: _NO_PAIRS)
+    spans: np.ndarray = field(default_factory=lambda: _NO_SPANS)
+    features: Sequence[Feature] = ()
+    ancestors: Ancestors | None = None
+    is_last: bool = True
+    odds: Sequence[ColumnOdds] = ()
+    annotated_rows: Sequence[str] = ()  # those of `labels` that could be evidence
+    ignored_annotation: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.input.name
+
+    @property
+    def score(self) -> float | None:
+        return self.scores[0].summed
+
+    @property
+    def best_score(self) -> float | None:
+        return self.scores[0].best
+
+    @lazy
+    def segments(self) -> list[Segment]:
+        return SegmentFinder().take(self.input, self.labels, self.odds)
+
+    @lazy
+    def agreement(self) -> dict[str, Agreement]:
+        """For each row that was given but predicted afresh."""
+        given = given_rows(self.input) if self.ignored_annotation else {}
+        return {tag: agreement(given[tag], self.labels[tag]) for tag in self.annotated_rows if tag in given}
+
+    def tagged_scores(self) -> list[tuple[str, float]]:
+        """With the tags of their `#=GF` lines."""
+        found = []
+        for grammar, summed, best in self.scores:
+            if best is not None:
+                found.append((f"SC_max_{grammar}", best))
+            if summed is not None:
+                found.append((f"SC_sum_{grammar}", summed))
+                if self.null_score is not None:
+                    found.append((f"SC_odds_{grammar}", summed - self.null_score if summed > -math.inf else summed))
+        return found
+
+    def gff_lines(self, numbering: markup.GffNumbering, every_segment: bool = False) -> list[str]:
+        """Only the segments of a declared type are among them, unless `every_segment` is wanted."""
+        lines = markup.feature_lines(self.name, self.features, numbering)
+        lines += markup.span_lines(self.name, self.spans, numbering)
+        if every_segment or any(each.rules.declared for each in self.odds) or "segments" in vars(self):
+            segments = [each for each in self.segments if each.declared or every_segment]
+            lines += markup.segment_lines(self.name, segments, numbering)
+        return lines
+
+    def marked_up(self, gff: bool = True, tracks: bool = True) -> Alignment:
+        """With the results as markup, in place of those of an earlier run. Features and tracks can be left out."""
+        alignment = self.input
+        if self.labels:
+            given = {} if self.ignored_annotation else given_rows(alignment)
+            predicted = [tag for tag in self.annotated_rows if self.labels[tag] != given.get(tag)]
+            alignment = with_predictions(alignment, self.labels, predicted)
+        if self.ancestors:
+            alignment = with_ancestors(
+                alignment,
+                self.ancestors,
+                sequences=self.outputs.ancestors,
+                classes=self.outputs.hidden_classes,
+                threshold=self.outputs.ancestor_threshold,
+            )
+        lines = [(markup.AGREEMENT, f"{tag} {found}") for tag, found in self.agreement.items()]
+        lines += [(tag, markup.format_score(score)) for tag, score in self.tagged_scores()]
+        if tracks:
+            lines += [("WIG", line) for line in markup.wiggle_lines(self.input, self.tracks)]
+        if gff:
+            lines += [("GFF", line) for line in self.gff_lines(markup.GffNumbering())]
+        return markup.with_result_lines(alignment, lines, self.annotated_rows)
+
+    def with_ancestral_rows(self) -> Alignment:
+        """The input, with each ancestor's likeliest sequence as a row, for formats that have no markup."""
+        rows = dict(self.input.rows)
+        if self.ancestors:
+            are_capitals = not self.input.reference.islower()
+            for node, sequence in self.ancestors.sequences.items():
+                rows.setdefault(node, sequence.upper() if are_capitals else sequence)
+        return replace(self.input, rows=rows)
+
+    @lazy
+    def alignment(self) -> Alignment:
+        return self.marked_up()
+
+    def section(self, source: Alignment, start: int, end: int, offset: int, scores: list[Score]) -> "Result":
+        """The results on some columns. A pair goes with its left column, and `offset` is added to both."""
+        pairs = self.pairs
+        if len(pairs):
+            pairs = pairs[(start <= pairs["left"]) & (pairs["left"] < end)]
+            pairs["left"] += offset
+            pairs["right"] += offset
+        return Result(
+            source,
+            self.outputs,
+            scores,
+            labels={tag: row[start:end] for tag, row in self.labels.items()},
+            posteriors={
+                tag: Labelled(table.values[start:end].copy(), table.labels) for tag, table in self.posteriors.items()
+            },
+            tracks={name: values[start:end].copy() for name, values in self.tracks.items()},
+            pairs=pairs,
+            odds=[ColumnOdds(rules, values[start:end].copy()) for rules, values in self.odds],
+            annotated_rows=self.annotated_rows,
+        )
+
+    def __str__(self) -> str:
+        return format_stockholm(self.alignment)
+
+    def __repr__(self) -> str:
+        parts = [plural(self.input.width, "column")]
+        if self.score is not None:
+            parts.append(f"score {self.score:.4f}")
+        if self.labels:
+            parts.append(f"labels {some_of(self.labels)}")
+        if self.tracks:
+            parts.append(f"tracks {some_of(self.tracks)}")
+        return f"<Result {self.name}: {'; '.join(parts)}>"
+
+    def _repr_html_(self) -> str:
+        lines = [*list(self.alignment.rows.items())[:_SHOWN_ROWS], *self.labels.items()]
+        width = max(len(name) for name, _ in lines)
+        return html_text([repr(self), *(f"{name:{width}} {text[:_SHOWN_COLUMNS]}" for name, text in lines)])
+
+
+def of_all_grammars(results: Sequence[Result], null: Result | None = None) -> Result:
+    """The first, with the others' results on the same columns added to it."""
+    first, *others = results
+    for other in others:
+        renumbered = [
+            each._replace(parents=tuple(k + len(first.features) for k in each.parents)) for each in other.features
+        ]
+        first.scores = first.scores + other.scores
+        first.impossible = first.impossible or other.impossible
+        first.labels = first.labels | other.labels | first.labels
+        first.posteriors = first.posteriors | other.posteriors | first.posteriors
+        first.tracks = first.tracks | other.tracks | first.tracks
+        first.pairs = first.pairs if len(first.pairs) else other.pairs
+        first.spans = np.concatenate([first.spans, other.spans])
+        first.features = [*first.features, *renumbered]
+        first.ancestors = first.ancestors or other.ancestors
+        first.odds = [*first.odds, *other.odds]
+        first.annotated_rows = list(dict.fromkeys([*first.annotated_rows, *other.annotated_rows]))
+    if null:
+        first.null_score = null.score
+        first.impossible = first.impossible or null.impossible
+    return first
+
+
+def _total(scores: Sequence[float | None]) -> float | None:
+    return None if None in scores else math.fsum(score or 0.0 for score in scores)
+
+
+def joined(stretches: Sequence[Result]) -> Result:
+    """The results on consecutive stretches as one. Its `input` is still that of the first."""
+    first = stretches[0]
+    if len(stretches) == 1:
+        return first
+    scores = [
+        Score(own[0].grammar, _total([each.summed for each in own]), _total([each.best for each in own]))
+        for own in zip(*(stretch.scores for stretch in stretches), strict=True)
+    ]
+    impossible = next((each.impossible for each in stretches if each.impossible), None)
+    whole = Result(first.input, first.outputs, scores, _total([each.null_score for each in stretches]), impossible)
+
+    def shared(kind: str) -> list[str]:
+        """A grammar that cannot produce one stretch has nothing to say on the whole."""
+        return [key for key in getattr(first, kind) if all(key in getattr(each, kind) for each in stretches)]
+
+    for tag in shared("labels"):
+        whole.labels[tag] = "".join(each.labels[tag] for each in stretches)
+    for name in shared("tracks"):
+        whole.tracks[name] = np.concatenate([each.tracks[name] for each in stretches])
+    for tag in shared("posteriors"):
+        values = np.concatenate([each.posteriors[tag].values for each in stretches])
+        whole.posteriors[tag] = replace(first.posteriors[tag], values=values)
+    whole.annotated_rows = [tag for tag in first.annotated_rows if tag in whole.labels]
+    if not impossible:
+        whole.pairs = np.concatenate([each.pairs for each in stretches])
+        by_grammar = zip(*(each.odds for each in stretches), strict=True)
+        whole.odds = [ColumnOdds(own[0].rules, np.concatenate([each.values for each in own])) for own in by_grammar]
+    return whole

@@ -1,0 +1,88 @@
+"""The names that `xrate` exports, and that docs/api.md describes. The commands use the same analyses."""
+
+from xrate.analysis.agreement import Agreement
+from xrate.analysis.alignments import Alignments, Genome, read_alignments, read_tree, write_alignments, write_trees
+from xrate.analysis.ancestors import Ancestors
+from xrate.analysis.annotation import annotate, score
+from xrate.analysis.arrays import Labelled
+from xrate.analysis.biopython import from_biopython, to_biopython
+from xrate.analysis.checking import check_grammar
+from xrate.analysis.comparison import Comparison, compare
+from xrate.analysis.examples import copy_examples
+from xrate.analysis.features import Feature
+from xrate.analysis.fit import Counts, Fit
+from xrate.analysis.genes import FilteredGenes, Genes, filter_genes, find_genes
+from xrate.analysis.grammars import PhyloGrammar, RateMatrix
+from xrate.analysis.likelihoods import SiteLikelihoods, score_trees, site_likelihoods
+from xrate.analysis.loading import load_grammar, load_grammars
+from xrate.analysis.outputs import Outputs
+from xrate.analysis.preparation import estimate_tree, with_trees
+from xrate.analysis.ratio_tests import RatioTest
+from xrate.analysis.result import Result
+from xrate.analysis.segments import Segment
+from xrate.analysis.simulation import simulate
+from xrate.analysis.training import fit_each, train
+from xrate.analysis.trees import TreeOptions
+from xrate.formats.newick import format_newick
+from xrate.language.presets import preset_names
+from xrate.model.alignment import Alignment
+from xrate.model.editable_tree import EditableTree
+from xrate.model.errors import AlignmentError, GrammarError, TreeError, XrateError
+from xrate.model.tree import Tree
+from xrate.runtime.cluster import use_cluster
+from xrate.runtime.threads import use_threads
+
+__all__ = [
+    "Agreement",
+    "Alignment",
+    "AlignmentError",
+    "Alignments",
+    "Ancestors",
+    "Comparison",
+    "Counts",
+    "EditableTree",
+    "Feature",
+    "FilteredGenes",
+    "Fit",
+    "Genes",
+    "Genome",
+    "GrammarError",
+    "Labelled",
+    "Outputs",
+    "PhyloGrammar",
+    "RateMatrix",
+    "RatioTest",
+    "Result",
+    "Segment",
+    "SiteLikelihoods",
+    "Tree",
+    "TreeError",
+    "TreeOptions",
+    "XrateError",
+    "annotate",
+    "check_grammar",
+    "compare",
+    "copy_examples",
+    "estimate_tree",
+    "filter_genes",
+    "find_genes",
+    "fit_each",
+    "format_newick",
+    "from_biopython",
+    "load_grammar",
+    "load_grammars",
+    "preset_names",
+    "read_alignments",
+    "read_tree",
+    "score",
+    "score_trees",
+    "simulate",
+    "site_likelihoods",
+    "to_biopython",
+    "train",
+    "use_cluster",
+    "use_threads",
+    "with_trees",
+    "write_alignments",
+    "write_trees",
+]

@@ -1,0 +1,103 @@
+"""From the arguments of `xrate` to what is worked out, and where it is written."""
+
+from types import SimpleNamespace
+
+from xrate.analysis.outputs import Offer, Outputs
+from xrate.cli.arguments import refuse
+from xrate.model.errors import GrammarError, Origin, XrateError
+from xrate.report.paths import STDOUT
+from xrate.report.results import DOT_BRACKET, TABLE, Destinations
+
+_IN_MARKUP = ("hidden_classes", "ancrec_cyk_map", "ancrec_postprob")
+_SPANS = ("confidence", "postprob")
+_SCORES = ("score", "maxscore", "null")
+
+
+def output_format(arguments: SimpleNamespace) -> str:
+    asked = [TABLE] if arguments.table else []
+    if arguments.dot_bracket:
+        asked.append(DOT_BRACKET)
+    if arguments.output_format:
+        asked.append(arguments.output_format)
+    if len(asked) > 1:
+        raise XrateError("give only one of --table, --dot-bracket and --output-format")
+    format = asked[0] if asked else "stockholm"
+    if format != "stockholm":
+        hidden = ["hidden_classes", "ancrec_postprob"]
+        if not arguments.gff:
+            hidden += _SPANS
+        if format in (TABLE, DOT_BRACKET):
+            hidden.append("ancrec_cyk_map")
+        if format != TABLE:
+            hidden += _SCORES
+        refuse(arguments, hidden, f"needs Stockholm output, not {format}")
+    return format
+
+
+def destinations(arguments: SimpleNamespace, offer: Offer, is_genome: bool, has_fit: bool) -> Destinations:
+    """A genome is not printed back. If no file is named, its tracks or else its features go to stdout."""
+    files = Destinations(
+        gff=arguments.gff,
+        bed=arguments.bed,
+        wiggle=arguments.wiggle,
+        bedgraph=arguments.bedgraph,
+        pairs=arguments.pairs,
+    )
+    if not is_genome:
+        return files._replace(alignments=STDOUT)
+    for_alignments = (*_IN_MARKUP, *_SPANS, "pairs", "table", "dot_bracket", "output_format")
+    refuse(arguments, for_alignments, "is for Stockholm alignments, not for MAF")
+    if arguments.score or arguments.maxscore or arguments.null:
+        return files._replace(scores=STDOUT)
+    if any(files) or has_fit or not arguments.annotate:
+        return files
+    if offer.tracks:
+        return files._replace(wiggle=STDOUT)
+    if offer.rows or offer.features:
+        return files._replace(gff=STDOUT)
+    return files._replace(scores=STDOUT)
+
+
+def _unmet_need(arguments: SimpleNamespace, offer: Offer, files: Destinations, outputs: Outputs) -> str:
+    has_features = outputs.spans or offer.features or offer.segments or (offer.rows and outputs.segments)
+    if arguments.dot_bracket and not (arguments.annotate and offer.structure):
+        return "--dot-bracket needs a grammar that labels pairs with brackets"
+    if files.pairs and not offer.pairs:
+        return "--pairs needs a rule that emits on both sides"
+    if files.gff and not has_features:
+        return "-gff needs a (gff ...) form in the grammar, or (segment ...), -c or -pp"
+    if files.bed and not offer.rows:
+        return "--bed needs a grammar that annotates"
+    if (files.wiggle or files.bedgraph) and not offer.tracks:
+        return "-wig needs a (wiggle ...) form in the grammar, and so does --bedgraph"
+    if outputs.hidden_classes and not offer.hidden_classes:
+        return "-hc needs a chain with (hidden-class ...)"
+    if (arguments.decode or arguments.gamma is not None) and not (offer.rows or offer.features or outputs.spans):
+        return "--decode needs a grammar that annotates"
+    return ""
+
+
+def wanted_outputs(arguments: SimpleNamespace, offer: Offer, files: Destinations, grammar_path: str) -> Outputs:
+    if not (arguments.postprob or arguments.pairs):
+        refuse(arguments, ["min_postprob"], "is the threshold of -pp and --pairs, so it needs one of them")
+    if not arguments.ancrec_postprob:
+        refuse(arguments, ["min_ancrec_prob"], "is the threshold of -arpp, so it needs that")
+    lists_scores = bool(files.scores or arguments.table)
+    prints_labels = bool(files.alignments and not arguments.table and arguments.output_format in (None, "stockholm"))
+    has_annotation_files = bool(files.gff or files.bed or files.wiggle or files.bedgraph)
+    outputs = Outputs(
+        annotation=(arguments.annotate and prints_labels) or has_annotation_files,
+        segments=bool(files.bed or (files.gff and not files.alignments)),
+        side_scores=prints_labels,
+        best_score=bool(arguments.maxscore),
+        summed_score=bool(arguments.score or arguments.null or (lists_scores and not arguments.maxscore)),
+        confidence=bool(arguments.confidence),
+        span_threshold=arguments.min_postprob if arguments.postprob else None,
+        pair_threshold=arguments.min_postprob if arguments.pairs else None,
+        hidden_classes=bool(arguments.hidden_classes),
+        ancestors=bool(arguments.ancrec_cyk_map),
+        ancestor_threshold=arguments.min_ancrec_prob if arguments.ancrec_postprob else None,
+    )
+    if cause := _unmet_need(arguments, offer, files, outputs):
+        raise GrammarError(cause, Origin(grammar_path))
+    return outputs

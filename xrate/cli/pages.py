@@ -1,0 +1,23 @@
+"""The option `--report`."""
+
+from importlib import import_module
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from xrate.report.html_report import Report
+
+
+def check_plotting(arguments: SimpleNamespace) -> None:
+    """A missing matplotlib must show now, not after the work."""
+    if arguments.report:
+        import_module("xrate.plot")
+
+
+def start_report(arguments: SimpleNamespace, data: Any, grammar: Any, fits: Any = (), **more: Any) -> "Report | None":
+    """With the arguments of `Report`."""
+    if not arguments.report:
+        return None
+    from xrate.report.html_report import Report
+
+    return Report(data, grammar, fits=fits, command=arguments.command, **more)

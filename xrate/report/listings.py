@@ -1,0 +1,41 @@
+"""Results in brief: tables of scores and of pairs, BED lines, and structures in dot-bracket notation."""
+
+from collections.abc import Iterator
+
+from xrate.analysis.result import Result
+from xrate.formats.tracks import bed_line, track_id
+from xrate.model.structure import dot_bracket
+from xrate.model.units import LOG_2
+
+PAIR_HEADER = "alignment\tleft\tright\tprobability\n"
+
+
+def score_header(result: Result) -> str:
+    tags = [tag for tag, _ in result.tagged_scores()]
+    return "\t".join(["name", "columns", *tags]) + "\n"
+
+
+def score_line(result: Result) -> str:
+    bits = [f"{score / LOG_2:.4f}" for _, score in result.tagged_scores()]
+    return "\t".join([track_id(result.name), str(result.input.width), *bits]) + "\n"
+
+
+def pair_lines(result: Result) -> Iterator[str]:
+    """With columns counted from 1."""
+    name = track_id(result.name)
+    for left, right, probability in result.pairs.tolist():
+        yield f"{name}\t{left + 1}\t{right + 1}\t{probability:.6g}\n"
+
+
+def bed_lines(result: Result) -> Iterator[str]:
+    for segment in result.segments:
+        bits = (segment.log_odds or 0.0) / LOG_2
+        yield bed_line(result.name, segment.start, segment.end, segment.type, bits, segment.strand)
+
+
+def dot_bracket_text(result: Result, structure_tag: str) -> str:
+    """Each row, unwrapped, with the structure below it. An impossible alignment has none."""
+    structure = result.labels.get(structure_tag)
+    below = "" if structure is None else dot_bracket(structure) + "\n"
+    notes = {name: f" {text}" for name, tag, text in result.input.gs if tag == "DE"}
+    return "".join(f">{name}{notes.get(name, '')}\n{row}\n{below}" for name, row in result.input.rows.items())

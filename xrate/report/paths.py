@@ -1,0 +1,46 @@
+"""Refusing, before any work, an output file that cannot be written or that would destroy an input."""
+
+import os
+from collections.abc import Iterable
+
+from xrate.analysis.grammars import STAND_IN, PhyloGrammar
+from xrate.formats.alignments import alignment_text
+from xrate.formats.files import check_writable, is_stream
+from xrate.model.errors import Origin, XrateError
+from xrate.report.results import DOT_BRACKET, TABLE, Style
+
+STDOUT = "-"
+
+
+class PathCheck:
+    """Remembers what each file of a run is for."""
+
+    def __init__(self) -> None:
+        self._roles: dict[str, str] = {}
+
+    def reads(self, paths: Iterable[str | None], role: str) -> None:
+        for path in paths:
+            if path and os.path.isfile(path):
+                self._roles.setdefault(os.path.realpath(path), role)
+
+    def writes(self, paths: Iterable[str | None], may_replace: str = "") -> None:
+        """Only a file with the role `may_replace` may be both read and written."""
+        for path in paths:
+            if path is None or is_stream(path):
+                continue
+            check_writable(path)
+            real = os.path.realpath(path)
+            role = self._roles.get(real, may_replace)
+            if role != may_replace:
+                raise XrateError(f"this output file is also {role}", Origin(path))
+            self._roles[real] = "another output"
+
+
+def check_formats(style: Style, grammar: PhyloGrammar, model_path: str | None) -> None:
+    """Whether the alignments, and the grammar's matrix, can be written as was asked."""
+    if style.format not in (TABLE, DOT_BRACKET):
+        alignment_text(STAND_IN, style.format, one_of_many=style.several)
+    if model_path:
+        from xrate.analysis.model_files import model_text
+
+        model_text(grammar.definition, model_path, STAND_IN.tree)

@@ -1,1 +1,0 @@
-"""What users ask for: trees, annotation, training, simulation, checks."""
