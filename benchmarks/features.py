@@ -36,6 +36,11 @@ def annotating(grammar, options=None, unaligned=False, **keywords):
     return call
 
 
+def listing_ancestors(path):
+    (result,) = xrate.annotate("hky85", path, posteriors=False, ancestors=True)
+    return [result.ancestors.posteriors(node) for node in result.ancestors.nodes]
+
+
 def rewriting(path):
     xrate.write_alignments(xrate.read_alignments(path), "out.stk")
 
@@ -97,8 +102,14 @@ FEATURES = [
         "macros for each column", (10, 300, 1), "-p site-profiles -s", partial(xrate.score, "site-profiles"), "wag"
     ),
     Feature("ancestors", (100, 20_000, 1), "-p hky85 -ar", annotating("hky85", ancestors=True)),
-    Feature("their posteriors", (30, 5_000, 1), "-p hky85 -arpp", None),
-    Feature("hidden classes", (30, 5_000, 1), "-p aa3 -hc", None, "wag"),
+    Feature("their posteriors", (30, 5_000, 1), "-p hky85 -arpp", listing_ancestors),
+    Feature(
+        "hidden classes",
+        (30, 5_000, 1),
+        "-p aa3 -hc",
+        annotating("aa3", outputs=xrate.Outputs(hidden_classes=True)),
+        "wag",
+    ),
     Feature(
         "a hybrid chain",
         (50, 20_000, 1),
@@ -107,8 +118,18 @@ FEATURES = [
     ),
     Feature("a chain with context", (20, 20_000, 1), "-p cpg -t out.eg", training("cpg")),
     Feature("a gap model", (200, 300, 1), "-p ifold", annotating("ifold")),
-    Feature("span posteriors", (20, 400, 1), "-p pfold -pp", None),
-    Feature("confidence", (10, 100_000, 1), "-p conserved -c", None),
+    Feature(
+        "span posteriors",
+        (20, 400, 1),
+        "-p pfold -pp",
+        annotating("pfold", outputs=xrate.Outputs(span_threshold=0.001)),
+    ),
+    Feature(
+        "confidence",
+        (10, 100_000, 1),
+        "-p conserved -c",
+        annotating("conserved", outputs=xrate.Outputs(confidence=True)),
+    ),
     Feature(
         "wiggle, bedGraph and BED",
         (10, 1_000_000, 1),
@@ -124,6 +145,20 @@ FEATURES = [
         (20, 5_000, 1),
         "-p gtr --fit-branches --json o.json --standard-errors",
         lambda path: xrate.train("gtr", path, fit_branches=True).standard_errors(),
+    ),
+    Feature(
+        "fit genes apart",
+        (10, 600, 100),
+        "-p m0 --fit-each --fit-branches",
+        lambda path: deque(xrate.fit_each("m0", path, fit_branches=True), 0),
+        "m0",
+    ),
+    Feature(
+        "an omega for each gene",
+        (10, 600, 100),
+        "-p m0 --scope omega=alignment -noa",
+        training("m0", scopes={"omega": "alignment"}),
+        "m0",
     ),
     Feature(
         "score short sequences",
