@@ -30,6 +30,12 @@ PROTEINS = ROOT / "data/pp.stk"
         ("m7", "m8", "chi2(2)"),
         ("m8:fix.omega=1", "m8", "chi2(0)/2+chi2(1)/2"),
         ("m0", "branch:branch=human", "chi2(1)"),
+        ("hky85", "cpg", "chi2(13)"),
+        ("hky85", "conserved", "chi2(3)"),
+        ("hky85:gamma=4", "rate-hmm", "chi2(0)/2+chi2(1)/2"),
+        ("hky85:gamma=3", "rate-hmm", None),
+        ("hky85:gamma=2", "conserved", None),
+        ("gtr", "cpg", None),
         ("k80", "f81", None),
         ("hky85:gamma=4", "gtr", None),
         ("hky85:gamma=4", "gtr:gamma=5", None),
@@ -50,6 +56,35 @@ def test_only_nested_models_get_a_p_value(small, large, null):
 def test_two_matrices_are_not_nested_but_frequencies_may_be_freed():
     comparison = api.compare(["wag", "lg", "lg:pi=fitted"], PROTEINS, fit_branches=True)
     assert [test and (test.against, test.freedom) for test in comparison.tests] == [None, None, (1, 19)]
+
+
+@pytest.fixture(scope="module")
+def genes():
+    tree = api.read_tree("((A:0.1,B:0.2):0.05,C:0.3,(D:0.15,E:0.25):0.12);")
+    drawn = [next(iter(api.simulate(f"k80:start.kappa={kappa}", tree, columns=300, seed=kappa))) for kappa in (1, 3, 9)]
+    return [api.Alignment(dict(each.rows), tree) for each in drawn]
+
+
+def test_a_lone_grammar_is_tested_against_itself_as_each_scope_is_added(genes):
+    comparison = api.compare(["k80"], genes, scopes={"mu": "alignment", "kappa": "alignment"})
+    assert comparison.names == ["k80", "k80+mu", "k80+mu+kappa"]
+    assert [test and (test.against, test.null) for test in comparison.tests] == [None, (0, "chi2(2)"), (1, "chi2(2)")]
+    apart = sum(fit.log_likelihood for fit in api.fit_each("k80", genes))
+    assert comparison.fits[2].log_likelihood == pytest.approx(apart, abs=0.01)
+    assert comparison.tests[2].p_value < 1e-6
+
+
+def test_a_scope_goes_to_every_grammar_that_has_the_parameter(genes):
+    comparison = api.compare(["jc69", "k80"], genes, scopes={"kappa": "alignment"})
+    assert comparison.tests[1].null == "chi2(3)"
+    with pytest.raises(api.GrammarError, match="did you mean 'kappa'"):
+        api.compare(["jc69", "k80"], genes, scopes={"kapa": "alignment"})
+
+
+def test_partitioned_models_are_tested_only_if_they_are_nested():
+    data = api.read_alignments(GENE, partitions="codon")
+    comparison = api.compare(["k80", "f81", "hky85"], data, scopes={"mu": "partition"})
+    assert [test and (test.against, test.freedom) for test in comparison.tests] == [None, None, (1, 1)]
 
 
 def test_an_option_goes_to_every_grammar_that_has_it(xrate):

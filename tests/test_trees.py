@@ -133,3 +133,24 @@ def test_many_trees_are_scored_on_one_set_of_patterns():
     expected = [api.score("gtr-gamma", data.with_tree(tree))[0] for tree in trees]
     assert api.score_trees("gtr-gamma", data, trees) == pytest.approx(expected)
     assert expected[0] > expected[1]
+
+
+@pytest.mark.parametrize("lineage", ["clade=A::B", "branch=A::B", "branch=A"])
+def test_a_gene_that_lacks_a_named_foreground_counts_as_background(lineage):
+    species = api.read_tree(SPECIES.replace(" #1", ""))
+    (drawn,) = api.simulate("hky85", species, columns=200, seed=1)
+    whole = api.Alignment({name: drawn.rows[name] for name in "ABCDEF"}, species)
+    lacking = api.Alignment({name: drawn.rows[name] for name in "CDEF"}, species)
+    fit = api.train(f"lineage:{lineage}", [whole, lacking])
+    shared = {name: value for name, value in fit.parameters.items() if name != "acceleration"}
+    (expected,) = api.score(api.load_grammar("hky85").with_parameters(shared), lacking)
+    assert fit.log_likelihoods[1] == pytest.approx(expected)
+    with pytest.raises(api.TreeError, match="no node A::Z"):
+        api.train("lineage:clade=A::Z", lacking)
+
+
+def test_variational_training_does_not_depend_on_a_tiny_unit_of_time():
+    (gene,) = api.with_trees(GENE, "k80")
+    tiny = gene.with_tree(gene.tree.with_lengths(gene.tree.lengths * 1e-6))
+    kappas = [api.train("k80", each, variational=True).parameters["kappa"] for each in (gene, tiny)]
+    assert kappas[1] == pytest.approx(kappas[0], rel=0.01)

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from xrate.analysis.arguments import PathLike
-from xrate.analysis.arrays import Labelled
-from xrate.analysis.grammars import PhyloGrammar, RateMatrix, state_names
+from xrate.analysis.fit_counts import Counts, labelled_counts, training_record
+from xrate.analysis.grammars import PhyloGrammar, RateMatrix
 from xrate.formats.files import write_text
 from xrate.formats.newick import format_newick
 from xrate.formats.tables import html_table
@@ -21,29 +21,27 @@ from xrate.infer.model import Setting
 from xrate.infer.problem import Problem
 from xrate.language.writer import TrainingRecord, format_grammars
 from xrate.learn.degrees_of_freedom import degrees_of_freedom
-from xrate.learn.m_step import by_parameter
 from xrate.learn.scopes import Unit, scope_of
 from xrate.learn.standard_errors import standard_errors
 from xrate.learn.substitution_units import Rescaling
 from xrate.learn.training import Round, Trainer
 from xrate.model.alignment import Alignment
-from xrate.model.counts import ChainCounts
 from xrate.model.errors import plural
 from xrate.model.grammar import Grammar
 from xrate.model.pack import Pack
 from xrate.model.units import LOG_2
 from xrate.runtime.threads import parallel_map
 
+__all__ = ["Counts", "Fit"]
+
 _SHOWN_PARAMETERS = 20
 
 
-class Counts(NamedTuple):
-    """One chain's expected history in the data: draws at the root, time in each state, and [from, to] changes."""
+class _Size(NamedTuple):
+    """The number of columns, and what the 1/k of ambiguity codes takes from each alignment's score."""
 
-    terminals: tuple[str, ...]
-    starts: Labelled
-    waits: Labelled
-    changes: Labelled
+    columns: int
+    ambiguity_costs: np.ndarray
 
 
 def _finite(value: float) -> float | None:
@@ -99,7 +97,8 @@ class Fit:
         """A parameter that differs between alignments has its mean here, but each is annotated with its own."""
         data = self.trainer.data
         values = self.reached.values
-        mean = self._grammar_at(values.mean(axis=0), [*data.trees_with_branches, 0][0])
+        first_tree = min(data.trees_with_branches, default=0)
+        mean = self._grammar_at(values.mean(axis=0), first_tree)
         if any(unit.partition is not None for unit in data.space.units):
             return replace(self.source.holding(mean), has_partition_values=True)
         own = {
@@ -112,8 +111,11 @@ class Fit:
     @cached_property
     def _trees_by_input(self) -> list[int]:
         """The number in the corpus of each input, or of the pack that holds it."""
-        items = enumerate(self.trainer.corpus.alignments)
-        return [number for number, item in items for _ in (item.members if isinstance(item, Pack) else [item])]
+        numbers = []
+        for number, item in enumerate(self.trainer.corpus.alignments):
+            inputs_held = len(item.members) if isinstance(item, Pack) else 1
+            numbers += [number] * inputs_held
+        return numbers
 
     @cached_property
     def alignments(self) -> list[Alignment]:
@@ -127,14 +129,21 @@ class Fit:
         return found
 
     @cached_property
-    def _measures(self) -> tuple[int, np.ndarray]:
-        """The number of columns, and what the 1/k of ambiguity codes takes from each alignment's score."""
+    def _size(self) -> _Size:
         columns, costs = self.trainer.corpus.measure()
-        return columns, costs * self.reached.estimate.values[0, self.trainer.data.model.weights.power]
+        power = self.reached.estimate.values[0, self.trainer.data.model.weights.power]
+        return _Size(columns, costs * power)
 
     @property
     def log_likelihood(self) -> float:
-        return self.score + float(self._measures[1].sum())
+        return self.score + float(self._size.ambiguity_costs.sum())
+
+    def _of_sequences_in(self, pack: Pack, setting: Setting) -> np.ndarray:
+        alphabet = setting.model.grammar.alphabet
+        (symbols,) = pack.encode(alphabet)
+        running_costs = np.append(0.0, np.cumsum(alphabet.ambiguity_costs[symbols]))
+        costs = np.diff(running_costs[pack.records])[:, 0]
+        return Problem(setting.model, pack).record_scores(setting) + setting.power * costs
 
     @cached_property
     def log_likelihoods(self) -> np.ndarray:
@@ -143,21 +152,21 @@ class Fit:
         estimate = self.reached.estimate
         used = {piece.owner for piece in corpus.pieces}
         setting = Setting(corpus.model, estimate.values[0])
-        alphabet = corpus.model.grammar.alphabet
+        costs = self._size.ambiguity_costs
 
         def of_item(number: int) -> np.ndarray:
             item = corpus.alignments[number]
             if isinstance(item, Pack):
-                running_costs = np.append(0.0, np.cumsum(alphabet.ambiguity_costs[item.encode(alphabet)[0]]))
-                costs = np.diff(running_costs[item.records])[:, 0]
-                return Problem(corpus.model, item).record_scores(setting) + setting.power * costs
-            return np.array([estimate.trees[number].log_likelihood + costs_of[number] if number in used else -np.inf])
+                return self._of_sequences_in(item, setting)
+            if number not in used:
+                return np.array([-np.inf])
+            return np.array([estimate.trees[number].log_likelihood + costs[number]])
 
-        costs_of = self._measures[1]
-        numbers = range(len(corpus.alignments))
-        return np.concatenate(
-            list(parallel_map(of_item, numbers, lambda k: not isinstance(corpus.alignments[k], Pack)))
-        )
+        def is_light(number: int) -> bool:
+            return not isinstance(corpus.alignments[number], Pack)
+
+        by_item = parallel_map(of_item, range(len(corpus.alignments)), is_light)
+        return np.concatenate(list(by_item))
 
     @cached_property
     def _distinct_names(self) -> list[str]:
@@ -203,7 +212,7 @@ class Fit:
     @property
     def sites(self) -> int:
         """Columns, or codons for a grammar that emits only codons."""
-        return self._measures[0] // self.trainer.data.model.machine.period
+        return self._size.columns // self.trainer.data.model.machine.period
 
     @property
     def aic(self) -> float:
@@ -217,35 +226,9 @@ class Fit:
     def chains(self) -> list[RateMatrix]:
         return self.grammar.chains
 
-    def _chain_counts(self) -> list[ChainCounts]:
-        model = self.trainer.data.model
-        counts = self.reached.estimate.emitted.counts.sum(axis=0)
-        found = []
-        for number, chain in enumerate(model.grammar.chains):
-            starts = np.zeros(chain.space.size)
-            starts[model.weights.initial_states[number]] = counts[model.weights.initial[number]]
-            by_pair = zip(chain.rates, counts[model.weights.rates[number]].tolist(), strict=True)
-            changes = {(source, target): count for (source, target), count in by_pair if source != target}
-            found.append(ChainCounts(starts, self.reached.estimate.dwell_times[number], changes))
-        return found
-
     @cached_property
     def counts(self) -> list[Counts]:
-        found = []
-        for chain, (starts, waits, changes) in zip(self.grammar.definition.chains, self._chain_counts(), strict=True):
-            names = state_names(chain)
-            matrix = np.zeros((len(names), len(names)))
-            for pair, count in changes.items():
-                matrix[pair] = count
-            found.append(
-                Counts(
-                    chain.terminals,
-                    Labelled(starts, (names,)),
-                    Labelled(waits, (names,)),
-                    Labelled(matrix, (names, names)),
-                )
-            )
-        return found
+        return labelled_counts(self.trainer.data.model, self.reached.estimate)
 
     def standard_errors(self) -> dict[str, float]:
         """For each free parameter; inf where the data do not determine it. Each costs two passes over the data."""
@@ -258,11 +241,8 @@ class Fit:
         errors = standard_errors(objective, objective.at(values, self.reached.estimate.lengths), sets_time)
         # The free probabilities of a group are shares of what its fixed members leave.
         errors *= space.gather(np.ones(space.start.shape), power=1) / space.sharers
-        return {
-            name: float(error)
-            for name, error, held in zip(self._free_names, errors, sets_time, strict=True)
-            if not held
-        }
+        names = self._free_names
+        return {names[number]: float(errors[number]) for number in np.flatnonzero(~sets_time)}
 
     def cheeseman_stutz(self) -> float:
         from xrate.learn.bayes import MeanField
@@ -273,8 +253,8 @@ class Fit:
 
     def summary(self, *, standard_errors: bool = False, cheeseman_stutz: bool = False) -> dict[str, Any]:
         """What `--json` writes."""
-        summary: dict[str, Any] = {"grammar": self.trainer.data.model.grammar.name}
-        summary |= {
+        summary: dict[str, Any] = {
+            "grammar": self.trainer.data.model.grammar.name,
             "options": self.source.options_given,
             "log_likelihood": self.log_likelihood,
             "params": self.parameters,
@@ -297,20 +277,7 @@ class Fit:
 
     def record(self, notes: tuple = ()) -> TrainingRecord:
         """The expected counts, as a written grammar holds them."""
-        space = self.trainer.space
-        estimate = self.reached.estimate
-        shares = by_parameter(
-            space, space.run(space.free_values(estimate.values)), estimate.emitted, through_const=False
-        )
-        counts = dict(zip(space.source.names, shares.counts.sum(axis=0).tolist(), strict=True))
-        times = dict(zip(space.source.names, shares.dwell_times.sum(axis=0).tolist(), strict=True))
-        by_name = {
-            name: (counts[name], times[name]) if group.is_rate else (counts[name],)
-            for group in space.model.grammar.parameters.groups
-            for name in group.names
-            if not group.constant
-        }
-        return TrainingRecord(notes, by_name, self._chain_counts())
+        return training_record(self.trainer.space, self.reached.estimate, notes)
 
     def to_resume(self, sources: Sequence[str] = ()) -> tuple[Grammar, TrainingRecord]:
         """The grammar with the trees that were fitted, and a record of its training on the files `sources`."""
@@ -324,10 +291,10 @@ class Fit:
         notes: list[tuple] = [("unix-time", str(int(time.time()))), ("final-bits", f"{self.score / LOG_2:.4f}")]
         notes.append(("alignment-filename", *sources))
         if self.trainer.options.scopes:
-            notes.append(
-                ("own-values", *((name, f"{value:.12g}") for name, value in self.parameters.items() if "[" in name))
-            )
-        return replace(grammar, training=replace(grammar.training, fitted_trees=trees)), self.record(tuple(notes))
+            own_values = [(name, f"{value:.12g}") for name, value in self.parameters.items() if "[" in name]
+            notes.append(("own-values", *own_values))
+        with_trees = replace(grammar, training=replace(grammar.training, fitted_trees=trees))
+        return with_trees, self.record(tuple(notes))
 
     def write(self, path: PathLike) -> None:
         """Write what `-t` does: the grammar, its expected counts, and any fitted trees, from which training resumes."""

@@ -4,10 +4,11 @@ Nothing here changes what a rooted tree says. An unrooted one gets a root that d
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from xrate.infer.lineages import BY_NAME, named_node
+from xrate.infer.lineages import BY_NAME, named_node, tops_of
 from xrate.infer.model import Model
 from xrate.model.alignment import Alignment
 from xrate.model.editable_tree import EditableTree
@@ -97,7 +98,9 @@ def _pruned(tree: Tree, alignment: Alignment, lineage_nodes: list[str], keeps_ro
     if not keeps_root:
         editable.drop_stem(keep)
     editable.rooted = not tree.is_unrooted  # the number of the root's children may no longer tell
-    return editable.tree()
+    pruned = editable.tree()
+    lost = {name for name in lineage_nodes if tops_of(name, tree) and not tops_of(name, pruned)}
+    return replace(pruned, pruned_lineages=tree.pruned_lineages | lost)
 
 
 def suited(tree: Tree, alignment: Alignment, models: Sequence[Model], is_new: bool = False) -> Tree:

@@ -64,6 +64,10 @@ class Prepared(NamedTuple):
     made: np.ndarray | None = None
     rate: float = 0.0
 
+    @property
+    def is_wholly_refitted(self) -> bool:
+        return bool(self.rate and self.made is not None and self.made[1:].all())
+
 
 def unplaced_rows(alignment: Alignment, tree: Tree) -> list[str]:
     named = set(tree.names)
@@ -192,6 +196,7 @@ class TreeJob:
         finds_scale = self.joint and len(tree) > 1 and not estimator.is_on_scale(tree.lengths)
         scale = estimator.scale_of(self._data, tree) if finds_scale else 1.0
         grown = estimator.attach_rows(self._data, tree, scale)
+        grown = replace(grown, pruned_lineages=tree.pruned_lineages)
         given_lengths = tree.lengths[_branches(tree) & ~made].astype(np.float32)
         return grown, _branches(grown) & ~np.isin(grown.lengths.astype(np.float32), given_lengths)
 

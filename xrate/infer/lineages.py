@@ -8,9 +8,12 @@ from xrate.model.errors import TreeError, suggestion
 from xrate.model.grammar import Grammar
 from xrate.model.tree import Tree
 
-BY_NAME, ONE_BRANCH, CLADE = "?", "=", ":"
+BY_NAME = "?"
+ONE_BRANCH = "="
+CLADE = ":"
 BY_LABEL = "#"
-BACKGROUND, FOREGROUND = "0", "1"
+BACKGROUND = "0"
+FOREGROUND = "1"
 
 # A hybrid chain's row, and the label of one of its components.
 Lineage = tuple[str, str]
@@ -22,13 +25,18 @@ def named_node(row: str) -> str:
     return row[1:] if row[0] in (ONE_BRANCH, CLADE) else ""
 
 
+def tops_of(name: str, tree: Tree) -> list[int]:
+    """The node with this name, or else those whose branches have it as their label."""
+    node = tree.find(name)
+    if node is not None:
+        return [node]
+    return [node for node, label in enumerate(tree.labels) if name in (label, BY_LABEL + label)]
+
+
 def _named_lineage(row: str, tree: Tree, alignment: Alignment) -> list[str]:
     name = named_node(row)
-    if (node := tree.find(name)) is not None:
-        tops = [node]
-    else:
-        tops = [node for node, label in enumerate(tree.labels) if name in (label, BY_LABEL + label)]
-    if not tops:
+    tops = tops_of(name, tree)
+    if not tops and name not in tree.pruned_lineages:
         cause = f"the tree of {alignment.name} has no node {name}{suggestion(name, tree.names)}"
         raise TreeError(cause, alignment.origin)
     marked = np.zeros(len(tree), bool)

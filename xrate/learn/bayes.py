@@ -57,7 +57,8 @@ class MeanField:
         self.prior = prior_counts(space, pseudocounts, on_parameters=True)
         share = (self.random / space.sharers)[space.slots]
         self.prior.counts[:, space.outputs] += share
-        least_times = _VAGUE_TIME * share * self.is_rate[space.slots]
+        vague_time = min(pseudocounts.time, _VAGUE_TIME) or _VAGUE_TIME  # less beside a tree in a tiny unit
+        least_times = vague_time * share * self.is_rate[space.slots]
         self.prior.dwell_times[:, space.outputs] = np.maximum(self.prior.dwell_times[:, space.outputs], least_times)
         self.prior_shapes = space.gather(self.prior.counts[:, space.source.first_parameter :])
         self.prior_times = space.gather(self.prior.dwell_times[:, space.source.first_parameter :])

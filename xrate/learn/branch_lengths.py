@@ -11,7 +11,10 @@ from xrate.learn.ascent import Point, maximum
 from xrate.learn.coordinates import Coordinates
 
 TOLERANCE = 0.01
-SHORTEST, LONGEST = 1e-8, 100.0  # in substitutions per site
+
+# In substitutions per site.
+SHORTEST = 1e-8
+LONGEST = 100.0
 
 
 class LengthBounds(NamedTuple):

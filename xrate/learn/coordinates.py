@@ -64,6 +64,10 @@ class Coordinates:
         unnormalised = self._unnormalised(position)
         return unnormalised / self.group_sums(unnormalised, 1.0)
 
+    def allowed(self, values: np.ndarray) -> np.ndarray:
+        """Within their bounds, and with each group's probabilities summing to one."""
+        return self.values(self.position(values))
+
     def point(
         self, position: np.ndarray, value: float, slopes: np.ndarray, information: np.ndarray, details: Any = None
     ) -> Point:

@@ -20,10 +20,11 @@ def _free_branches(data: TrainingSet, number: int) -> int:
         elif not node and len(below) == 2 and not data.model.depends_on_root:
             in_line.append(below)
     chains = data.chains_on_branches(number)
-    merged = sum(
-        bool(is_free[[one, other]].all() and (chains[:, one] == chains[:, other]).all()) for one, other in in_line
-    )
-    return int(is_free.sum()) - merged
+    count = int(is_free.sum())
+    for one, other in in_line:
+        if is_free[one] and is_free[other] and np.array_equal(chains[:, one], chains[:, other]):
+            count -= 1
+    return count
 
 
 def degrees_of_freedom(data: TrainingSet) -> int:

@@ -79,6 +79,12 @@ class Parameterisation:
             in_chains = set().union(*self.names_by_chain(), names_in(self.expressions[weights.reading]))
             self.model.chains_are_fixed = not any(in_chains.intersection(group.names) for group in self.groups)
 
+    def scopable_names(self, fixed: Collection[str]) -> list[str]:
+        """The parameters that are trained or counted."""
+        trained = [name for group in self.groups for name in group.names if name not in fixed]
+        counted = [name for group in self.model.grammar.parameters.counted for name in group.words]
+        return trained + counted
+
     def names_by_chain(self) -> list[set[str]]:
         weights = self.model.weights
         parts = zip(weights.initial, weights.rates, strict=True)

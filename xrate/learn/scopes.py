@@ -7,7 +7,10 @@ from typing import NamedTuple
 from xrate.model.alignment import Alignment
 from xrate.model.errors import AlignmentError, GrammarError, XrateError, some_of, suggestion
 
-SHARED, PARTITION, ALIGNMENT, BOTH = "shared", "partition", "alignment", "alignment-partition"
+SHARED = "shared"
+PARTITION = "partition"
+ALIGNMENT = "alignment"
+BOTH = "alignment-partition"
 SCOPES = (SHARED, PARTITION, ALIGNMENT, BOTH)
 
 
@@ -37,6 +40,11 @@ def scope_of(names: Iterable[str], scopes: Mapping[str, str]) -> str:
 
 def _matches(pattern: str, names: Iterable[str]) -> bool:
     return any(name == pattern or fnmatchcase(name, pattern) for name in names)
+
+
+def scopes_among(scopes: Mapping[str, str], names: Sequence[str]) -> dict[str, str]:
+    """Those that apply to any of these parameters."""
+    return {pattern: scope for pattern, scope in scopes.items() if _matches(pattern, names)}
 
 
 def check_scopes(scopes: Mapping[str, str], names: Sequence[str]) -> None:

@@ -16,7 +16,8 @@ from xrate.model.tape import Tape
 from xrate.scale.corpus import Corpus, Estimate
 
 # From a typical branch in this range, in substitutions per site, EM finds the scale by itself.
-_SHORTEST_TYPICAL, _LONGEST_TYPICAL = 0.01, 0.5
+_SHORTEST_TYPICAL = 0.01
+_LONGEST_TYPICAL = 0.5
 _NEARLY_SATURATED = 1.0
 _NEAR_ENOUGH = 5.0  # as a factor
 

@@ -41,7 +41,7 @@ class RateResponse:
     def __init__(self, space: ParameterSpace) -> None:
         self.space = space
         coordinates = space.coordinates
-        self.values = coordinates.values(coordinates.position(space.free_values(space.as_written()) + 0.1))
+        self.values = coordinates.allowed(space.free_values(space.as_written()) + 0.1)
         self.trace = space.run(self.values)
         self.is_unbounded = ~coordinates.grouped & (coordinates.lower == 0) & (coordinates.upper == math.inf)
 

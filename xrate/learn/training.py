@@ -181,8 +181,8 @@ class Trainer:
         return _as_round(point) if point.value >= reached.objective else None
 
     def _jittered(self, values: np.ndarray, deviation: float, rng: np.random.Generator) -> np.ndarray:
-        coordinates = self.space.coordinates
-        return coordinates.values(coordinates.position(values * np.exp(rng.normal(0, deviation, len(values)))))
+        factors = np.exp(rng.normal(0, deviation, len(values)))
+        return self.space.coordinates.allowed(values * factors)
 
     def _perturbed(self, start: Estimate, rng: np.random.Generator) -> Estimate:
         values = self._jittered(self.space.free_values(start.values), 1.0, rng)

@@ -67,8 +67,7 @@ class TrainingSet:
         self.faults: list[Fault] = []
         self.undetermined: list[str] = []
 
-        trained = [name for group in self.source.groups for name in group.names if name not in options.fixed]
-        check_scopes(options.scopes, [*trained, *(name for each in grammar.parameters.counted for name in each.words)])
+        check_scopes(options.scopes, self.source.scopable_names(options.fixed))
         self._data_by_unit = [units_of(each, number, options.scopes) for number, each in enumerate(alignments)]
         self._unit_numbers = {unit: number for number, unit in enumerate(self._units())}
         self._given = self._counted_apart(counted)

@@ -26,7 +26,7 @@ class Tree:
     `lengths[n]` is the branch above node n, NaN if none was given. An unnamed node has the name "".
     `supports` holds the numeric labels of inner nodes, which are never names. `labels[n]` marks the branch above
     node n for lineage models, or is "". Either is empty if no node has one. `rooted` is None if nothing says whether
-    the root is meant as one.
+    the root is meant as one. `pruned_lineages` names those that a grammar asked for, but that had no rows.
     """
 
     parents: tuple[int, ...]
@@ -35,6 +35,7 @@ class Tree:
     supports: tuple[str, ...] = ()
     labels: tuple[str, ...] = ()
     rooted: bool | None = None
+    pruned_lineages: frozenset[str] = frozenset()
 
     def __repr__(self) -> str:
         return f"<Tree of {some_of(self.display_names[leaf] for leaf in self.leaves)}>"
