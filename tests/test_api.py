@@ -205,3 +205,24 @@ def test_reprs_are_short_and_keep_markup_as_text():
     assert "&lt;b&gt;" in result._repr_html_()
     assert pickle.loads(pickle.dumps(result)).labels == result.labels
     assert pickle.loads(pickle.dumps(fit)).parameters == fit.parameters
+
+
+def test_paths_do_wherever_alignments_do(tmp_path):
+    assert api.score("hky85", GENE.parent.glob("gene.*")) == api.score("hky85", GENE)
+    assert api.load_grammar("m0").for_data(GENE).name == "m0"
+    api.write_alignments(GENE, tmp_path / "out.stk")
+    api.write_trees(tmp_path / "out.stk", tmp_path / "out.nwk")
+    assert api.read_tree(tmp_path / "out.nwk").names == api.read_alignments(GENE)[0].tree.names
+    with pytest.raises(api.TreeError, match="has no tree"):
+        api.write_trees(PROTEINS, tmp_path / "out.nwk")
+
+
+def test_a_prediction_is_not_evidence_after_a_trip_through_biopython():
+    (result,) = api.annotate("prot3", PROTEINS)
+    again = api.from_biopython(api.to_biopython(result.alignment)).with_tree(result.alignment.tree)
+    assert api.score("prot3", again) == pytest.approx(result.score)
+
+
+def test_simulation_takes_the_text_of_a_rooted_tree():
+    (drawn,) = api.simulate("hky85", "[&R] (A:1,B:1);", columns=3)
+    assert list(drawn.rows) == ["A", "B"]

@@ -1,5 +1,6 @@
 """What the commands write besides Stockholm, and what happens when they cannot."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -123,3 +124,90 @@ def test_unbuffered_output_that_is_cut_short_is_an_error(xrate):
     with open("out", "w") as out:
         done = subprocess.run([sys.executable, "-u", "-c", script, "in.stk"], stdout=out, stderr=subprocess.PIPE)
     assert (done.returncode, done.stderr) == (1, b"ERROR: cannot write the output: File too large\n")
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        (DATA / "gene.stk", "-p", "hky85", "--json"),
+        (DATA / "gene.stk", "-p", "hky85", "-x"),
+        (DATA / "gene.stk", "--write-trees"),
+        (DATA / "hairpin.stk", "-p", "pfold", "-c", "-gff"),
+        (DATA / "hairpin.stk", "-p", "pfold", "--pairs"),
+        (DATA / "gene.stk", DATA / "gene.stk", "-p", "m2a", "-wig"),
+        (*GENOME, "-p", "conserved", "-x"),
+    ],
+    ids=lambda words: words[-1],
+)
+def test_an_output_has_stdout_to_itself(xrate, words):
+    xrate(*words, "out")
+    assert xrate(*words, "-").out == Path("out").read_text()
+
+
+def test_alignments_that_are_asked_for_follow_another_output(xrate):
+    tree, alignment = xrate(DATA / "gene.stk", "--write-trees", "-", "-s").out.split("\n", 1)
+    assert tree.endswith(";")
+    assert alignment == xrate(DATA / "gene.stk", "-s").out
+
+
+def test_a_comparison_prints_only_its_json(xrate):
+    outcome = xrate(DATA / "gene.stk", "-g", "jc69", "-g", "hky85", "-mr", 1, "--json", "-", program="xrate-compare")
+    assert [fit["grammar"] for fit in json.loads(outcome.out)] == ["jc69", "hky85"]
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (("--check", "-t", "out.eg"), "-t does not go with --check"),
+        (("--check", "--fix", "absent=1"), "absent"),
+        (("-pi", 1), "-pi is for training"),
+        (("-p", "pfold", "--gamma", 2, "-noa"), "does not write"),
+        (("-p", "pfold", "--dot-bracket", "-noa"), "does not go with -noa"),
+        (("-p", "eco", "--mask-stops"), "--mask-stops is for"),
+        (("-p", "hky85:gamma"), "NAME=VALUE"),
+        (("--unaligned", "-bmin", 1), "have no tree"),
+        (("-logfile", "-"), "a log needs a file"),
+        (("--examples", "here"), "takes no alignment"),
+    ],
+)
+def test_an_option_that_would_do_nothing_is_refused(xrate, words, message):
+    assert message in xrate.error(DATA / "hairpin.stk", *words)
+
+
+def test_options_that_have_a_use_are_taken(xrate):
+    write("in.stk", stockholm(["aaatgaccc", "aagtggccc", "aaatgaccg"]))
+    assert xrate("in.stk", "-obl", "-mi", 0.01, "-f", 2).alignment.tree
+    assert xrate("in.stk", "-p", "hky85", "--null", "m0", "--genetic-code", 2).markup("SC_odds")
+    assert xrate(DATA / "trna.fa", "--unaligned", "--output-format", "fasta").out.count(">") == 2
+    assert "free parameters: 5" in xrate("--check", "-p", "hky85").out
+    assert "free parameters: 4" in xrate("--check", "-p", "hky85", "--fix", "kappa").out
+
+
+def test_a_path_with_a_colon_takes_settings_and_is_never_overwritten(xrate):
+    os.mkdir("run:k=1")
+    xrate(DATA / "gene.stk", "-p", "hky85", "-x", "run:k=1/m.eg")
+    with_kappa = xrate(DATA / "gene.stk", "-p", "hky85", "--start", "kappa=5", "-s").score()
+    assert xrate(DATA / "gene.stk", "-g", "run:k=1/m.eg:start.kappa=5", "-s").score() == with_kappa
+    message = xrate.error(DATA / "gene.stk", "-g", "run:k=1/m.eg:set=A::B", "--json", "run:k=1/m.eg")
+    assert "also an input grammar" in message
+
+
+def test_a_run_on_its_own_output_is_the_same_when_it_made_the_tree(xrate):
+    first = xrate(DATA / "pp.stk", "-p", "prot3").out
+    assert xrate(write("again.stk", first), "-p", "prot3").out == first
+
+
+def test_a_stop_codon_before_padding_is_final(xrate):
+    with_gaps = xrate(write("in.stk", stockholm(["aaaccctaa", "aagccctga", "aaatag---"])), "-p", "m0", "-s").score()
+    write("in.stk", stockholm(["aaaccctaa", "aagccctga", "aaatag???"]))
+    assert xrate("in.stk", "-p", "m0", "-s").score() == with_gaps
+
+
+def test_the_ancestors_of_rna_are_rna_in_fasta(xrate):
+    write("in.stk", stockholm(["ACGU"] * 3))
+    assert set(xrate("in.stk", "-ar", "--output-format", "fasta").out.split()[1::2]) == {"ACGU"}
+
+
+def test_simgram_takes_the_tree_of_a_phast_model(xrate):
+    xrate("-p", "hky85", *GENOME, "--write-model", "out.mod")
+    assert "human" in xrate("-g", "out.mod", "--columns", 5, program="simgram").alignment.rows

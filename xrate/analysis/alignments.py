@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from itertools import chain, islice
 from typing import Any, NamedTuple, overload
 
 import numpy as np
@@ -139,7 +140,7 @@ class Genome(Sequence[Alignment]):
         return f"<Genome of {len(self.species)} species, in {plural(len(self.files), 'file')}>"
 
 
-AlignmentsLike = Alignment | Iterable[Alignment] | PathLike | Sequence[PathLike]
+AlignmentsLike = Alignment | Iterable[Alignment] | PathLike | Iterable[PathLike]
 
 
 def each_region(fragments: Iterable[Alignment]) -> Iterator[Alignment]:
@@ -172,15 +173,29 @@ def as_data(given: AlignmentsLike) -> Alignments | Genome:
     return Alignments(list(map(checked, items)))
 
 
+def as_stream(given: AlignmentsLike) -> Iterable[Alignment]:
+    """As `as_data`, but an iterator of alignments is left to come one at a time."""
+    if not isinstance(given, Iterator):
+        return as_data(given)
+    first = list(islice(given, 1))
+    if first and isinstance(first[0], str | os.PathLike):
+        return as_data([*first, *given])
+    return map(checked, chain(first, given))
+
+
 def first_of(data: Alignments | Genome) -> list[Alignment]:
     """A sample to expand a grammar for, when only its shape matters."""
     return [data.first_fragment] if isinstance(data, Genome) else list(data[:1])
 
 
+def is_newick_text(source: object) -> bool:
+    return isinstance(source, str) and source.lstrip().startswith(("(", "[")) and not os.path.exists(source)
+
+
 def read_tree(source: PathLike) -> Tree:
     """A tree from a Newick or NEXUS file, or from Newick text."""
-    if isinstance(source, str) and source.lstrip().startswith(("(", "[")) and not os.path.exists(source):
-        return parse_tree(source)
+    if is_newick_text(source):
+        return parse_tree(os.fspath(source))
     path = os.fspath(source)
     return parse_tree(read_text(path), Origin(display_path(path)))
 
@@ -257,7 +272,9 @@ def read_alignments(
     evidence. `partitions` is a file of them, or "codon". `on_error` is given the error of each bad alignment, which
     is then left out.
     """
-    names = [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+    if isinstance(paths, str | os.PathLike):
+        paths = [paths]
+    names = [os.fspath(path) for path in paths]
     if unaligned and tree is not None:
         raise XrateError("unaligned sequences have no tree, so none can be given")
     if not isinstance(tree, Tree | None):
@@ -265,7 +282,7 @@ def read_alignments(
     features = None if labels is None else KnownFeatures(read_intervals(os.fspath(labels)), os.fspath(labels))
     with ExitStack() as copies:
         sources = [(_rereadable(name, copies), display_path(name)) for name in names]
-        if not unaligned and _is_genome(sources, format, tree):
+        if not unaligned and _is_genome(sources, format, tree or genome_tree):
             if partitions:
                 raise XrateError("partitions are not for MAF files")
             genome = _open_genome(sources, tree or genome_tree, reference, region)
@@ -283,11 +300,10 @@ def read_alignments(
     return Alignments(found, unaligned, features)
 
 
-def write_alignments(alignments: Alignment | Iterable[Alignment], path: PathLike, format: str = "stockholm") -> None:
+def write_alignments(alignments: AlignmentsLike, path: PathLike, format: str = "stockholm") -> None:
     """Stockholm keeps all markup and trees. An older file is replaced only once all is written."""
-    given = [alignments] if isinstance(alignments, Alignment) else alignments
     with replacing(os.fspath(path)) as file:
-        file.writelines(formats.alignments_text(map(checked, given), format))
+        file.writelines(formats.alignments_text(as_stream(alignments), format))
 
 
 def write_sequences(alignments: Iterable[Alignment], path: PathLike) -> None:
@@ -296,7 +312,10 @@ def write_sequences(alignments: Iterable[Alignment], path: PathLike) -> None:
         file.writelines(format_fasta(each.name, each.reference) for each in alignments)
 
 
-def write_trees(alignments: Iterable[Alignment], path: PathLike) -> None:
+def write_trees(alignments: AlignmentsLike, path: PathLike) -> None:
     """A line of Newick for each alignment."""
     with replacing(os.fspath(path)) as file:
-        file.writelines(format_newick(each.tree or Tree.of_one(next(iter(each.rows)))) + "\n" for each in alignments)
+        for each in as_stream(alignments):
+            if each.tree is None and len(each.rows) > 1:
+                raise TreeError(f"{each.name} has no tree; with_trees gives it one", each.origin)
+            file.write(format_newick(each.tree or Tree.of_one(*each.rows)) + "\n")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xrate.analysis.alignments import AlignmentsLike, Genome, as_data, checked, each_region
+from xrate.analysis.alignments import AlignmentsLike, Genome, as_stream, each_region
 from xrate.analysis.batch import OnError, Warnings, settled
 from xrate.analysis.examination import Panel
 from xrate.analysis.grammars import PhyloGrammar, only_grammar
@@ -178,7 +178,7 @@ def annotate(
     grammars = [as_grammar(each) for each in (grammar, null) if each is not None]
     preparer = Preparer(grammars, trees, ignore_annotation)
     annotator = _Annotator(grammars[0], grammars[1] if null else None, outputs, preparer)
-    data = map(checked, alignments) if isinstance(alignments, Iterator) else as_data(alignments)
+    data = as_stream(alignments)
     if isinstance(data, Genome):
         outcomes = annotator.genome_outcomes(data, in_stretches)
     else:

@@ -9,6 +9,7 @@ from typing import Any
 from xrate.analysis.alignments import checked
 from xrate.model.alignment import Alignment
 from xrate.model.errors import AlignmentError, TreeError
+from xrate.model.predicted import MARK
 from xrate.model.tree import Tree
 
 # Biopython spells out the commonest #=GC tags.
@@ -57,7 +58,8 @@ def _alignment_from(given: Any) -> Alignment:
         if isinstance(row, str):
             tag = _SHORT_TAGS.get(long_tag, long_tag.removeprefix("GC:"))
             gc["_".join(tag.split())] = row
-    return checked(Alignment(dict(rows), gc=gc))
+    marks = getattr(given, "annotations", {}).get(MARK, ())
+    return checked(Alignment(dict(rows), gc=gc, gf=tuple((MARK, text) for text in marks)))
 
 
 def from_biopython(given: Any) -> Any:
@@ -90,4 +92,6 @@ def to_biopython(given: Alignment | Tree) -> Any:
     from Bio.SeqRecord import SeqRecord
 
     records = [SeqRecord(Seq(row), name, name, "") for name, row in given.rows.items()]
-    return MultipleSeqAlignment(records, column_annotations={_LONG_TAGS.get(k, k): row for k, row in given.gc.items()})
+    columns = {_LONG_TAGS.get(tag, tag): row for tag, row in given.gc.items()}
+    marks = [text for tag, text in given.gf if tag == MARK]  # without them, predictions would come back as evidence
+    return MultipleSeqAlignment(records, annotations={MARK: marks} if marks else {}, column_annotations=columns)

@@ -6,7 +6,7 @@ from xrate.analysis.alignments import AlignmentsLike, as_data
 from xrate.analysis.arguments import PathLike
 from xrate.analysis.description import describe, problems
 from xrate.analysis.grammars import STAND_IN, PhyloGrammar
-from xrate.analysis.loading import load_grammar
+from xrate.analysis.loading import load_grammars
 from xrate.infer.model import Model
 from xrate.model.errors import GrammarError
 
@@ -21,24 +21,23 @@ class GrammarCheck(NamedTuple):
 
 
 def check_grammar(source: PathLike, alignments: AlignmentsLike = (), **keywords: Any) -> GrammarCheck:
-    """Load a grammar with the keywords of `load_grammar`, and look it over. Its macros see any `alignments`."""
+    """Load a grammar with the keywords of `load_grammars`, and look it over. Its macros see any `alignments`."""
     found: list[str] = []
-    grammar = load_grammar(source, warn=lambda text, origin: found.append(origin.locate(text)), **keywords)
+    (grammar,) = load_grammars([source], warn=lambda text, origin: found.append(origin.locate(text)), **keywords)
     data = as_data(alignments)
     expanded = grammar.for_data(data or STAND_IN)
     description = []
     error = None
     for each in expanded.definitions:
-        description += describe(each)
+        description += describe(each, grammar.fixed)
         found += problems(each)
         try:
             Model(each).as_written.summed_edges  # noqa: B018 - raises if the grammar cannot run at all
         except GrammarError as problem:
             error = error or problem
     if grammar.options:
-        description.append(
-            "options for --set: " + ", ".join(f"{name}={value}" for name, value in grammar.options.items())
-        )
+        settings = ", ".join(f"{name}={value}" for name, value in grammar.options.items())
+        description.append(f"options for --set: {settings}")
     if grammar.needs_data and not data:
         description.append("its macros read the data; as none was given, one column of two rows stood in")
     return GrammarCheck(expanded, description, list(dict.fromkeys(found)), error)

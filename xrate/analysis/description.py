@@ -1,6 +1,6 @@
 """Describing a grammar, and finding what is probably wrong with it."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import numpy as np
 
@@ -51,10 +51,11 @@ def _parts(grammar: Grammar) -> Iterator[str]:
         yield f"annotates: {', '.join(grammar.annotation_rows)}"
 
 
-def describe(grammar: Grammar) -> list[str]:
+def describe(grammar: Grammar, fixed: Collection[str] = ()) -> list[str]:
     lines = list(_parts(grammar))
     try:
-        space = ParameterSpace(Parameterisation(grammar, None, discriminative=grammar.training.penalty is not None))
+        source = Parameterisation(grammar, None, discriminative=grammar.training.penalty is not None)
+        space = ParameterSpace(source, fixed)
     except GrammarError:
         kind = "unusable"  # `problems` says why
     else:

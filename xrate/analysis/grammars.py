@@ -8,7 +8,7 @@ from functools import cached_property, partial
 from typing import Any, Literal, NamedTuple
 
 from xrate.analysis import changes
-from xrate.analysis.alignments import Genome, read_tree
+from xrate.analysis.alignments import AlignmentsLike, Genome, as_data, read_tree
 from xrate.analysis.arguments import PathLike, require_amounts
 from xrate.analysis.arrays import Labelled
 from xrate.analysis.description import describe
@@ -122,11 +122,11 @@ class PhyloGrammar:
             return [replace(self, _chosen=grammar.name) for grammar in found]
         return [self.holding(grammar) for grammar in found]
 
-    def for_data(self, alignments: Alignment | Sequence[Alignment]) -> "PhyloGrammar":
+    def for_data(self, alignments: AlignmentsLike) -> "PhyloGrammar":
         """The grammar with its macros expanded for these alignments, once and for all."""
         if self._expanded:
             return self
-        return self.holding(*self.expand([alignments] if isinstance(alignments, Alignment) else alignments))
+        return self.holding(*self.expand(as_data(alignments)))
 
     @cached_property
     def needs_data(self) -> bool:
@@ -148,6 +148,11 @@ class PhyloGrammar:
         if self._expanded or self._file is None:
             return bool(self._own)
         return self.needs_data or self._file.saw_data
+
+    @property
+    def is_expanded(self) -> bool:
+        """Whether its macros have run once and for all, as they have in a trained grammar."""
+        return bool(self._expanded)
 
     @property
     def path(self) -> str:
@@ -267,7 +272,7 @@ class PhyloGrammar:
     def _repr_html_(self) -> str:
         if self.needs_data:
             return html_text([repr(self)])
-        return html_text(line for each in self.definitions for line in describe(each))
+        return html_text(line for each in self.definitions for line in describe(each, self.fixed))
 
 
 def only_grammar(grammars: Iterable[Grammar]) -> Grammar:

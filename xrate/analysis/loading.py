@@ -23,7 +23,7 @@ from xrate.model.grammar import Grammar
 
 GrammarLike = PhyloGrammar | PathLike
 
-_WITH_OPTIONS = re.compile(r"(.+?):([\w.-]+=.*|fix\.[^,]+(?:,.*)?)", re.DOTALL)
+_BEFORE_OPTIONS = re.compile(r"(?<=.):(?=[\w.-]+=|fix\.[^,])")
 _NEXT_OPTION = re.compile(r",(?=[\w.-]+=|fix\.)")
 
 
@@ -47,16 +47,24 @@ def _is_text(source: str) -> bool:
     return source.lstrip().startswith(("(", ";")) and not os.path.exists(source)
 
 
+def split_settings(name: str) -> tuple[str, str]:
+    """A grammar's name and any settings after it. Paths and values may both hold colons, so an existing file wins."""
+    if os.path.exists(name) or _is_text(name):
+        return name, ""
+    splits = [(name[: colon.start()], name[colon.end() :]) for colon in _BEFORE_OPTIONS.finditer(name)]
+    for path, settings in splits:
+        if os.path.isfile(path):
+            return path, settings
+    return splits[0] if splits else (name, "")
+
+
 def _request(source: PathLike) -> _Request:
     """From a name such as `lg:gamma=4,pi=counted` or `m8:fix.omega=1`."""
     if not isinstance(source, str | os.PathLike):
         raise TypeError(f"expected a grammar, or its name or text, not {type(source).__name__}")
-    name = os.fspath(source)
-    match = None if os.path.exists(name) or _is_text(name) else _WITH_OPTIONS.fullmatch(name)
-    if not match:
-        return _Request(name, {}, {}, {})
-    request = _Request(match[1], {}, {}, {})
-    for setting in _NEXT_OPTION.split(match[2]):
+    name, settings = split_settings(os.fspath(source))
+    request = _Request(name, {}, {}, {})
+    for setting in filter(None, _NEXT_OPTION.split(settings)):
         key, _, value = setting.partition("=")
         kind, _, parameter = key.partition(".")
         if kind == "fix" and parameter:
@@ -71,6 +79,8 @@ def _request(source: PathLike) -> _Request:
 def only_preset(name: str) -> str:
     """A preset's name with any options, in a form that no file in the working folder can be taken for."""
     preset, colon, options = name.partition(":")
+    if colon and not _BEFORE_OPTIONS.match(name, len(preset)):
+        raise XrateError(f"a setting after {preset}: needs the form NAME=VALUE, not {options!r}")
     return preset_path(preset) + colon + options
 
 
@@ -90,6 +100,11 @@ def _sample_of(grammar: PhyloGrammar) -> list[Grammar] | None:
         return None
 
 
+def _parameter_names(grammar: PhyloGrammar) -> set[str]:
+    sample = _sample_of(grammar)
+    return set(sample[0].parameters.values) if sample else set()
+
+
 def _check_options(names: Iterable[str], grammars: Sequence[PhyloGrammar]) -> None:
     if any(_sample_of(grammar) is None for grammar in grammars):
         return
@@ -98,6 +113,24 @@ def _check_options(names: Iterable[str], grammars: Sequence[PhyloGrammar]) -> No
         if name not in known:
             hint = suggestion(name, known) or f"; it has {', '.join(known) or 'none'}"
             raise GrammarError(f"the grammar has no option {name!r}{hint}")
+
+
+def _check_codon_options(grammars: Sequence[PhyloGrammar], has_code: bool, mask_stops: bool) -> None:
+    if not (has_code or mask_stops):
+        return
+    found: list[Grammar] = []
+    for grammar in grammars:
+        sample = _sample_of(grammar)
+        if sample is None:
+            return
+        found += sample
+    if any(map(stops_of, found)):
+        return
+    names = some_of(each.name for each in found)
+    if mask_stops:
+        raise GrammarError(f"--mask-stops is for models of codons that have no stop codons, which {names} is not")
+    if not any(each.genetic_code for each in found):
+        raise GrammarError(f"--genetic-code is for models of codons, which {names} is not")
 
 
 def _with_values(grammar: PhyloGrammar, start: Mapping[str, Any], fix: Mapping[str, float | None]) -> PhyloGrammar:
@@ -145,7 +178,9 @@ def load_for_data(
 
 def _settings(options: Mapping[str, Any] | None, motif: PathLike | None) -> dict[str, Any]:
     settings = {name.lower(): value for name, value in (options or {}).items()}
-    return settings | {"motif": read_motif(os.fspath(motif))} if motif else settings
+    if motif:
+        settings["motif"] = read_motif(os.fspath(motif))
+    return settings
 
 
 def _load(
@@ -179,33 +214,33 @@ def load_grammars(
     mask_stops: bool = False,
     start: Mapping[str, float] | None = None,
     fix: Mapping[str, float | None] | None = None,
+    null: PhyloGrammar | None = None,
+    warn: Warn | None = None,
 ) -> list[PhyloGrammar]:
     """Load the grammars of one run. Each takes those of the settings that it has a use for, and each must be used.
 
-    `start` and `fix` are as for `with_start` and `with_fixed`; a fixed value of None stays as it is.
+    `start` and `fix` are as for `with_start` and `with_fixed`; a fixed value of None stays as it is. The run's `null`
+    takes no settings, but may be what the genetic code is for.
     """
+    start = start or {}
+    fix = fix or {}
     settings = _settings(options, motif)
     requests = list(map(_request, sources))
-    grammars = [_load(request, settings, genetic_code, max_span, mask_stops) for request in requests]
+    grammars = [_load(request, settings, genetic_code, max_span, mask_stops, warn=warn) for request in requests]
     _check_options(settings, grammars)
-    samples = [_sample_of(grammar) or [] for grammar in grammars]
-    if all(samples) and not any(stops_of(each) or each.genetic_code for sample in samples for each in sample):
-        for option, is_given in (("--genetic-code", genetic_code is not None), ("--mask-stops", mask_stops)):
-            if is_given:
-                names = some_of(sample[0].name for sample in samples)
-                raise GrammarError(f"{option} is for models of codons, which {names} is not")
+    _check_codon_options([*grammars, null] if null else grammars, genetic_code is not None, mask_stops)
 
+    parameters = list(map(_parameter_names, grammars))
     # A parameter that no sample has may yet come with the data, or else the first grammar will refuse it.
-    parameters = [set(sample[0].parameters.values) if sample else set() for sample in samples]
-    parameters[0] |= {*(start or {}), *(fix or {})} - set().union(*parameters)
-    return [
-        _with_values(
-            grammar,
-            {name: value for name, value in (start or {}).items() if name in own - {*request.start, *request.fix}},
-            {name: value for name, value in (fix or {}).items() if name in own - {*request.fix}},
-        )
-        for grammar, request, own in zip(grammars, requests, parameters, strict=True)
-    ]
+    parameters[0] |= {*start, *fix}.difference(*parameters)
+    loaded = []
+    for grammar, request, names in zip(grammars, requests, parameters, strict=True):
+        not_fixed = names.difference(request.fix)
+        not_set = not_fixed.difference(request.start)
+        own_start = {name: value for name, value in start.items() if name in not_set}
+        own_fix = {name: value for name, value in fix.items() if name in not_fixed}
+        loaded.append(_with_values(grammar, own_start, own_fix))
+    return loaded
 
 
 def as_grammar(grammar: GrammarLike | Grammar) -> PhyloGrammar:

@@ -22,8 +22,10 @@ from xrate.model.predicted import given_rows, with_predictions
 from xrate.runtime.lazy import lazy
 
 PAIR = np.dtype([("left", np.int64), ("right", np.int64), ("probability", np.float64)])
-_NO_PAIRS, _NO_SPANS = np.zeros(0, PAIR), np.zeros(0, SPAN)
-_SHOWN_ROWS, _SHOWN_COLUMNS = 20, 400
+_NO_PAIRS = np.zeros(0, PAIR)
+_NO_SPANS = np.zeros(0, SPAN)
+_SHOWN_ROWS = 20
+_SHOWN_COLUMNS = 400
 
 
 class Score(NamedTuple):
@@ -131,9 +133,10 @@ class Result:
         """The input, with each ancestor's likeliest sequence as a row, for formats that have no markup."""
         rows = dict(self.input.rows)
         if self.ancestors:
-            are_capitals = not self.input.reference.islower()
+            letters = set("".join(self.input.rows.values()).lower())
             for node, sequence in self.ancestors.sequences.items():
-                rows.setdefault(node, sequence.upper() if are_capitals else sequence)
+                sequence = _with_bases_of(letters, sequence)
+                rows.setdefault(node, sequence if self.input.reference.islower() else sequence.upper())
         return replace(self.input, rows=rows)
 
     @lazy
@@ -178,6 +181,13 @@ class Result:
         lines = [*list(self.alignment.rows.items())[:_SHOWN_ROWS], *self.labels.items()]
         width = max(len(name) for name, _ in lines)
         return html_text([repr(self), *(f"{name:{width}} {text[:_SHOWN_COLUMNS]}" for name, text in lines)])
+
+
+def _with_bases_of(letters: set[str], sequence: str) -> str:
+    """With t or u, whichever of the two the `letters` have."""
+    if not set(sequence) <= set("acgtu-") or ("t" in letters) == ("u" in letters):
+        return sequence
+    return sequence.replace("u", "t") if "t" in letters else sequence.replace("t", "u")
 
 
 def of_all_grammars(results: Sequence[Result], null: Result | None = None) -> Result:

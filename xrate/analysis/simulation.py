@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 
-from xrate.analysis.alignments import read_tree
+from xrate.analysis.alignments import is_newick_text
 from xrate.analysis.arguments import PathLike, require_counts
 from xrate.analysis.loading import GrammarLike, as_grammar
 from xrate.formats.files import display_path, read_text
@@ -21,8 +21,8 @@ def _template(tree: Tree | Alignment | PathLike, columns: int | None, gaps: str)
     if isinstance(tree, Alignment):
         return tree
     origin = NOWHERE
-    if isinstance(tree, str) and tree.lstrip().startswith("(") and not os.path.exists(tree):
-        tree = read_tree(tree)
+    if is_newick_text(tree):
+        tree = parse_tree(str(tree))
     elif not isinstance(tree, Tree):
         text = read_text(os.fspath(tree))
         origin = Origin(display_path(os.fspath(tree)))

@@ -9,6 +9,7 @@ from xrate.model.grammar import Grammar
 
 _MOST_STOPS = 5  # of any genetic code
 _MASK = NO_DATA * 3
+_PADDING = "?~"  # what supermatrices and HMMER put after a short row, in place of gaps
 
 
 def _as_dna(text: str) -> str:
@@ -43,10 +44,11 @@ def without_final_stops(alignment: Alignment, stops: frozenset[str]) -> Alignmen
     """A row's last codon, if it is a stop, becomes missing data. If that leaves the last column empty, it goes."""
     if alignment.width % 3:
         return alignment
-    blanks = alignment.gaps + NO_DATA
+    padding = alignment.gaps + _PADDING
+    blanks = padding + NO_DATA
     masked = {}
     for name, row in alignment.rows.items():
-        end = len(row.rstrip(alignment.gaps))
+        end = len(row.rstrip(padding))
         if end and end % 3 == 0 and _as_dna(row[end - 3 : end]) in stops:
             masked[name] = row[: end - 3] + _MASK + row[end:]
     if not masked:
@@ -70,5 +72,8 @@ def with_stops_masked(alignment: Alignment, stops: frozenset[str]) -> tuple[Alig
         codons = [row[first : first + 3] for first in range(0, len(row), 3)]
         spellings = {codon for codon in set(codons) if _as_dna(codon) in stops}
         count += sum(map(codons.count, spellings))
-        rows[name] = "".join(_MASK if codon in spellings else codon for codon in codons) if spellings else row
-    return (replace(alignment, rows=rows) if count else alignment), count
+        if spellings:
+            rows[name] = "".join(_MASK if codon in spellings else codon for codon in codons)
+    if count:
+        alignment = replace(alignment, rows={**alignment.rows, **rows})
+    return alignment, count

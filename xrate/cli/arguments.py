@@ -110,10 +110,15 @@ def parse_arguments(words: Sequence[str], groups: Groups) -> SimpleNamespace:
     return SimpleNamespace(**found, files=files, given=given)
 
 
+def is_given(arguments: SimpleNamespace, key: str) -> bool:
+    """Whether the user named the option, other than to turn it off."""
+    return key in arguments.given and getattr(arguments, key) is not False
+
+
 def refuse(arguments: SimpleNamespace, keys: Sequence[str], reason: str) -> None:
     """An option that would do nothing is an error. `reason` follows its name in the message."""
     for key in keys:
-        if key in arguments.given and getattr(arguments, key) is not False:
+        if is_given(arguments, key):
             raise XrateError(f"{arguments.given[key]} {reason}")
 
 
@@ -124,7 +129,8 @@ def _help_line(option: Option) -> str:
     line = label.ljust(_HELP_INDENT) + option.help
     if not option.default:
         return line
-    return f"{line} [{'on' if option.default is True else option.default}]"
+    default = "on" if option.default is True else option.default
+    return f"{line} [{default}]"
 
 
 def format_help(opening: str, groups: Groups) -> str:

@@ -7,6 +7,7 @@ from xrate.analysis.comparison import compare
 from xrate.cli import inputs
 from xrate.cli.fitting import summary_keywords, training_keywords
 from xrate.cli.pages import check_plotting, start_report
+from xrate.cli.paths import takes_stdout
 from xrate.model.errors import XrateError
 from xrate.report.fits import log_estimates, log_round, write_json
 
@@ -30,7 +31,8 @@ def run(arguments: SimpleNamespace, stack: ExitStack) -> None:
         log_estimates(fit)
     if arguments.json:
         write_json(comparison.summaries(**summary_keywords(arguments)), arguments.json)
-    print(comparison)
+    if not takes_stdout(arguments):
+        print(comparison)
     afresh = bool(arguments.ignore_annotation)
     if report := start_report(arguments, data, None, comparison.fits, names=comparison.names, ignore_annotation=afresh):
         report.write(arguments.report)

@@ -95,6 +95,8 @@ def _dispatch(program: str, words: Sequence[str], process_stack: ExitStack | Non
     elif getattr(arguments, "examples", None):
         from xrate.analysis.examples import copy_examples
 
+        if arguments.files:
+            raise XrateError("--examples only copies files into a folder, so it takes no alignment")
         print("\n".join(map(str, copy_examples(arguments.examples))))
     else:
         _execute(command.module, arguments, process_stack or ExitStack(), process_stack is not None)

@@ -12,6 +12,7 @@ from xrate.analysis.training import TrainingKeywords, fit_each, train
 from xrate.analysis.trees import TreeOptions
 from xrate.cli.bars import with_bar
 from xrate.cli.inputs import JSON_EXTRAS, Data
+from xrate.cli.paths import takes_stdout
 from xrate.model.errors import GrammarError, XrateError
 from xrate.report.checkpoints import training_files
 from xrate.report.fits import failure_summary, fit_table, log_estimates, log_round, write_json
@@ -95,7 +96,7 @@ def fit_apart(arguments: SimpleNamespace, grammar: PhyloGrammar, data: Data, tre
         write_json(summaries, arguments.json)
     if arguments.write_trees:
         write_trees(with_fitted_trees, arguments.write_trees)
-    if "-" not in (arguments.json, arguments.write_trees):
+    if not takes_stdout(arguments):
         sys.stdout.write(fit_table(summaries, estimated))
 
 
@@ -111,4 +112,6 @@ def write_summaries(
         keywords = TrainingKeywords(trees=trees, ignore_annotation=ignore_annotation)
         grammars = grammar.each(first_of(data))
         first, *others = (evaluate(each, data, keywords, arguments.on_error, **extras) for each in grammars)
-    write_json(first | {"other_grammars": others} if others else first, arguments.json)
+    if others:
+        first["other_grammars"] = others
+    write_json(first, arguments.json)

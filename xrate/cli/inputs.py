@@ -17,14 +17,10 @@ from xrate.model.errors import XrateError
 Data = Alignments | Genome
 
 JSON_EXTRAS = ("standard_errors", "cheeseman_stutz")
-_TRAINING_SWITCHES = (
-    *("train", "training_log", "fit_branches", "fit_each", "scope"),
-    *("variational", "discriminative", "anneal", "restarts"),
-)
-_ABOUT_TREES = (
-    *("tree_grammar", "neighbor_joining", "optimize_branch_lengths", "point_sub", "attach"),
-    *("fit_branches", "drop_unplaced", "write_trees"),
-)
+_KINDS_OF_TRAINING = ("fit_branches", "fit_each", "scope", "variational", "discriminative", "anneal", "restarts")
+TRAINING_SWITCHES = ("train", "training_log", *_KINDS_OF_TRAINING)
+MAKING_TREES = ("tree_grammar", "neighbor_joining", "optimize_branch_lengths", "point_sub", "attach", "fit_branches")
+_ABOUT_TREES = (*MAKING_TREES, "drop_unplaced", "write_trees", "branch_min", "ancrec_cyk_map", "ancrec_postprob")
 
 
 def grammar_keywords(arguments: SimpleNamespace) -> dict[str, Any]:
@@ -34,21 +30,23 @@ def grammar_keywords(arguments: SimpleNamespace) -> dict[str, Any]:
         "genetic_code": arguments.genetic_code,
         "max_span": getattr(arguments, "length", None),
         "mask_stops": bool(getattr(arguments, "mask_stops", False)),
+        "start": dict(getattr(arguments, "start", ())),
+        "fix": dict(getattr(arguments, "fix", ())),
     }
 
 
-def open_grammars(arguments: SimpleNamespace, names: Sequence[str]) -> list[PhyloGrammar]:
-    start = dict(getattr(arguments, "start", ()))
-    fix = dict(getattr(arguments, "fix", ()))
-    return load_grammars(names, start=start, fix=fix, **grammar_keywords(arguments))
+def open_grammars(
+    arguments: SimpleNamespace, names: Sequence[str], null: PhyloGrammar | None = None
+) -> list[PhyloGrammar]:
+    return load_grammars(names, null=null, **grammar_keywords(arguments))
 
 
 def open_with_tree_grammar(
-    arguments: SimpleNamespace, names: Sequence[str]
+    arguments: SimpleNamespace, names: Sequence[str], null: PhyloGrammar | None = None
 ) -> tuple[list[PhyloGrammar], PhyloGrammar | None]:
     if not arguments.tree_grammar:
-        return open_grammars(arguments, names), None
-    *grammars, tree_grammar = open_grammars(arguments, [*names, arguments.tree_grammar])
+        return open_grammars(arguments, names, null), None
+    *grammars, tree_grammar = open_grammars(arguments, [*names, arguments.tree_grammar], null)
     return grammars, tree_grammar
 
 
@@ -67,13 +65,13 @@ def read_files(arguments: SimpleNamespace, stack: ExitStack, **more: Any) -> Dat
     )
     if isinstance(data, Genome):
         stack.callback(data.close)
+        refuse(arguments, ["gapchar"], "does not apply: a MAF's gaps are dashes")
     return data
 
 
 def read_data(arguments: SimpleNamespace, grammar: PhyloGrammar, stack: ExitStack) -> Data:
     if arguments.unaligned:
-        about_ancestors = ("ancrec_cyk_map", "ancrec_postprob")
-        refuse(arguments, _ABOUT_TREES + about_ancestors, "does not apply: unaligned sequences have no tree")
+        refuse(arguments, _ABOUT_TREES, "does not apply: unaligned sequences have no tree")
     data = read_files(
         arguments,
         stack,
@@ -84,8 +82,7 @@ def read_data(arguments: SimpleNamespace, grammar: PhyloGrammar, stack: ExitStac
         on_error=arguments.on_error,
     )
     if isinstance(data, Genome):
-        changing = [key for key in _ABOUT_TREES if key not in ("drop_unplaced", "write_trees")]
-        refuse(arguments, changing, "does not apply: a MAF's tree is used as given")
+        refuse(arguments, MAKING_TREES, "does not apply: a MAF's tree is used as given")
     return require_some(data)
 
 
@@ -120,7 +117,7 @@ def tree_options(
 
 
 def trains(arguments: SimpleNamespace) -> bool:
-    return any(getattr(arguments, switch) for switch in _TRAINING_SWITCHES)
+    return any(getattr(arguments, switch) for switch in TRAINING_SWITCHES)
 
 
 def check_json_extras(arguments: SimpleNamespace) -> None:

@@ -3,14 +3,19 @@
 from types import SimpleNamespace
 
 from xrate.analysis.outputs import Offer, Outputs
-from xrate.cli.arguments import refuse
+from xrate.cli.arguments import is_given, refuse
+from xrate.cli.paths import takes_stdout
 from xrate.model.errors import GrammarError, Origin, XrateError
 from xrate.report.paths import STDOUT
-from xrate.report.results import DOT_BRACKET, TABLE, Destinations
+from xrate.report.results import DOT_BRACKET, TABLE, Destinations, Style
 
 _IN_MARKUP = ("hidden_classes", "ancrec_cyk_map", "ancrec_postprob")
 _SPANS = ("confidence", "postprob")
 _SCORES = ("score", "maxscore", "null")
+_DECODING = ("decode", "gamma", "pseudoknots")
+_FILES = ("gff", "bed", "wiggle", "bedgraph", "pairs")
+_LISTINGS = ("table", "dot_bracket")
+RESULT_OPTIONS = (*_IN_MARKUP, *_SPANS, *_SCORES, *_DECODING, *_FILES, *_LISTINGS)
 
 
 def output_format(arguments: SimpleNamespace) -> str:
@@ -34,6 +39,16 @@ def output_format(arguments: SimpleNamespace) -> str:
     return format
 
 
+def _prints_alignments(arguments: SimpleNamespace) -> bool:
+    """They give way to another output on stdout, unless an option asks for something that only they show."""
+    if not takes_stdout(arguments):
+        return True
+    keys = [*_IN_MARKUP, *_SCORES, *_LISTINGS, "output_format", "annotate"]
+    if not arguments.gff:
+        keys += _SPANS
+    return any(is_given(arguments, key) for key in keys)
+
+
 def destinations(arguments: SimpleNamespace, offer: Offer, is_genome: bool, has_fit: bool) -> Destinations:
     """A genome is not printed back. If no file is named, its tracks or else its features go to stdout."""
     files = Destinations(
@@ -44,12 +59,12 @@ def destinations(arguments: SimpleNamespace, offer: Offer, is_genome: bool, has_
         pairs=arguments.pairs,
     )
     if not is_genome:
-        return files._replace(alignments=STDOUT)
-    for_alignments = (*_IN_MARKUP, *_SPANS, "pairs", "table", "dot_bracket", "output_format")
+        return files._replace(alignments=STDOUT) if _prints_alignments(arguments) else files
+    for_alignments = (*_IN_MARKUP, *_SPANS, *_LISTINGS, "pairs", "output_format")
     refuse(arguments, for_alignments, "is for Stockholm alignments, not for MAF")
     if arguments.score or arguments.maxscore or arguments.null:
         return files._replace(scores=STDOUT)
-    if any(files) or has_fit or not arguments.annotate:
+    if any(files) or has_fit or takes_stdout(arguments) or not arguments.annotate:
         return files
     if offer.tracks:
         return files._replace(wiggle=STDOUT)
@@ -60,7 +75,7 @@ def destinations(arguments: SimpleNamespace, offer: Offer, is_genome: bool, has_
 
 def _unmet_need(arguments: SimpleNamespace, offer: Offer, files: Destinations, outputs: Outputs) -> str:
     has_features = outputs.spans or offer.features or offer.segments or (offer.rows and outputs.segments)
-    if arguments.dot_bracket and not (arguments.annotate and offer.structure):
+    if arguments.dot_bracket and not offer.structure:
         return "--dot-bracket needs a grammar that labels pairs with brackets"
     if files.pairs and not offer.pairs:
         return "--pairs needs a rule that emits on both sides"
@@ -77,17 +92,19 @@ def _unmet_need(arguments: SimpleNamespace, offer: Offer, files: Destinations, o
     return ""
 
 
-def wanted_outputs(arguments: SimpleNamespace, offer: Offer, files: Destinations, grammar_path: str) -> Outputs:
+def wanted_outputs(arguments: SimpleNamespace, style: Style, files: Destinations, grammar_path: str) -> Outputs:
+    if not arguments.annotate:
+        refuse(arguments, ["dot_bracket"], "prints the annotation, so it does not go with -noa")
     if not (arguments.postprob or arguments.pairs):
         refuse(arguments, ["min_postprob"], "is the threshold of -pp and --pairs, so it needs one of them")
     if not arguments.ancrec_postprob:
         refuse(arguments, ["min_ancrec_prob"], "is the threshold of -arpp, so it needs that")
     lists_scores = bool(files.scores or arguments.table)
-    prints_labels = bool(files.alignments and not arguments.table and arguments.output_format in (None, "stockholm"))
+    prints_labels = bool(files.alignments) and style.format in ("stockholm", DOT_BRACKET)
     has_annotation_files = bool(files.gff or files.bed or files.wiggle or files.bedgraph)
     outputs = Outputs(
         annotation=(arguments.annotate and prints_labels) or has_annotation_files,
-        segments=bool(files.bed or (files.gff and not files.alignments)),
+        segments=bool(files.bed or (files.gff and style.is_genome)),
         side_scores=prints_labels,
         best_score=bool(arguments.maxscore),
         summed_score=bool(arguments.score or arguments.null or (lists_scores and not arguments.maxscore)),
@@ -98,6 +115,9 @@ def wanted_outputs(arguments: SimpleNamespace, offer: Offer, files: Destinations
         ancestors=bool(arguments.ancrec_cyk_map),
         ancestor_threshold=arguments.min_ancrec_prob if arguments.ancrec_postprob else None,
     )
-    if cause := _unmet_need(arguments, offer, files, outputs):
+    if cause := _unmet_need(arguments, style.offer, files, outputs):
         raise GrammarError(cause, Origin(grammar_path))
+    shows_parse = outputs.annotation or outputs.spans or outputs.nodes or files.pairs or arguments.report
+    if not (shows_parse or arguments.train or arguments.expand):
+        refuse(arguments, _DECODING, "chooses the annotation, which this run does not write")
     return outputs

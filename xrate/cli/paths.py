@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from types import SimpleNamespace
 
-from xrate.report.paths import PathCheck
+from xrate.analysis.loading import split_settings
+from xrate.model.errors import XrateError
+from xrate.report.paths import STDOUT, PathCheck
 
 _INPUTS = ("newick", "labels", "motif", "tree", "train_on", "filter", "partitions")
 _GRAMMARS_READ = ("grammar", "tree_grammar", "null")
@@ -26,14 +28,20 @@ def _given(arguments: SimpleNamespace, keys: Sequence[str]) -> list[str]:
     return paths
 
 
+def takes_stdout(arguments: SimpleNamespace) -> bool:
+    """Whether an output was sent there by name. Then nothing that was not asked for may join it."""
+    return STDOUT in _given(arguments, _GRAMMARS_WRITTEN + _OUTPUTS)
+
+
 def check_paths(arguments: SimpleNamespace) -> None:
     """Only a grammar may replace a grammar that is read."""
-    grammars = _given(arguments, _GRAMMARS_READ)
-    without_options = [name.rpartition(":")[0] for name in grammars]
+    if STDOUT in _given(arguments, _LOGS):
+        raise XrateError("a log needs a file, since stdout is for results; without one, messages go to stderr")
+    grammars = [split_settings(name)[0] for name in _given(arguments, _GRAMMARS_READ)]
     check = PathCheck()
     check.reads(arguments.files, "an input alignment")
     check.reads(_given(arguments, _INPUTS), "an input")
-    check.reads(grammars + without_options, "an input grammar")
+    check.reads(grammars, "an input grammar")
     check.writes(_given(arguments, _GRAMMARS_WRITTEN), may_replace="an input grammar")
     check.writes(_given(arguments, _OUTPUTS))
     check.writes(dict.fromkeys(_given(arguments, _LOGS)))

@@ -10,16 +10,20 @@ from xrate.cli.pages import check_plotting, start_report
 from xrate.model.errors import XrateError
 from xrate.report.paths import STDOUT
 
+_USAGE = "simgram takes a grammar (-g) and either a tree (-t) or --unaligned, and no other files; see --help"
+
 
 def run(arguments: SimpleNamespace, stack: ExitStack) -> None:
-    if not arguments.grammar or bool(arguments.tree) == bool(arguments.unaligned) or arguments.files:
-        cause = "simgram takes a grammar (-g) and either a tree (-t) or --unaligned, and no other files"
-        raise XrateError(f"{cause}; see --help")
+    if not arguments.grammar or (arguments.tree and arguments.unaligned) or arguments.files:
+        raise XrateError(_USAGE)
     check_plotting(arguments)
     (grammar,) = open_grammars(arguments, [arguments.grammar])
+    tree = arguments.tree or grammar.tree
+    if not tree and not arguments.unaligned:
+        raise XrateError(_USAGE)
     drawn = simulate(
         grammar,
-        arguments.tree,
+        None if arguments.unaligned else tree,
         count=arguments.nalign,
         columns=arguments.columns,
         seed=arguments.seed,

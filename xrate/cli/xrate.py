@@ -13,15 +13,15 @@ from xrate.analysis.alignments import Alignments, Genome, first_of, write_trees
 from xrate.analysis.annotation import annotate
 from xrate.analysis.grammars import PhyloGrammar, side_by_side
 from xrate.analysis.loading import load_grammar, only_preset
-from xrate.analysis.outputs import Offer, Outputs, offer_of
+from xrate.analysis.outputs import Outputs, offer_of
 from xrate.analysis.preparation import evidence_in, with_trees
 from xrate.analysis.result import Result
 from xrate.analysis.trees import TreeOptions
 from xrate.cli import inputs
-from xrate.cli.arguments import refuse
+from xrate.cli.arguments import is_given, refuse
 from xrate.cli.bars import with_bar
 from xrate.cli.inputs import Data
-from xrate.cli.outputs import destinations, output_format, wanted_outputs
+from xrate.cli.outputs import RESULT_OPTIONS, destinations, output_format, wanted_outputs
 from xrate.cli.pages import check_plotting, start_report
 from xrate.model.errors import XrateError, some_of
 from xrate.report.paths import STDOUT, check_formats
@@ -32,11 +32,9 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("xrate")
 
-_FOR_TRAINING = ("mininc", "forgive", "penalty", "partitions")
-_ANNOTATION_OPTIONS = (
-    *("score", "maxscore", "null", "confidence", "postprob", "hidden_classes", "ancrec_cyk_map", "ancrec_postprob"),
-    *("gff", "bed", "wiggle", "bedgraph", "pairs", "table", "dot_bracket", "decode", "gamma", "pseudoknots", "report"),
-)
+_STOPPING_RULES = ("mininc", "forgive")
+_FOR_TRAINING = ("penalty", "partitions", "pseudinitial", "pseudmutate", "pseudtime")
+_ON_ALIGNMENTS = ("json", "write_trees", "output_format", "constrain")
 
 
 def _fitting() -> ModuleType:
@@ -57,8 +55,34 @@ def _check(arguments: SimpleNamespace, name: str, stack: ExitStack) -> None:
         report.write(arguments.report)
 
 
-def _has_no_input(arguments: SimpleNamespace) -> bool:
-    if arguments.files:
+def _refuse_idle_options(arguments: SimpleNamespace) -> None:
+    inputs.check_json_extras(arguments)
+    if arguments.check:
+        for_runs = (*RESULT_OPTIONS, *_ON_ALIGNMENTS, *inputs.TRAINING_SWITCHES, *inputs.MAKING_TREES)
+        refuse(arguments, (*for_runs, "expand", "write_model"), "does not go with --check, which runs nothing")
+    if not inputs.trains(arguments):
+        for_training = "is for training: add -t FILE or --fit-branches"
+        refuse(arguments, _FOR_TRAINING, for_training)
+        # The original stops its fits of branch lengths by these rules too. Ours converge, which meets any of them.
+        if not (arguments.optimize_branch_lengths or arguments.tree_grammar):
+            refuse(arguments, _STOPPING_RULES, for_training)
+    if arguments.fit_each:
+        one_fit_only = ("train", "training_log", "write_model", "expand", "output_format", "constrain", "report")
+        refuse(arguments, one_fit_only + RESULT_OPTIONS, "does not go with --fit-each, which prints only fits")
+    if _has_partition_values(arguments):
+        reason = "needs one value of each parameter for all partitions"
+        refuse(arguments, (*RESULT_OPTIONS, "report", "write_model"), reason)
+
+
+def _has_partition_values(arguments: SimpleNamespace) -> bool:
+    return any("partition" in scope for _, scope in arguments.scope)
+
+
+def _only_writes_grammar(arguments: SimpleNamespace) -> bool:
+    if not (arguments.expand or arguments.write_model) or arguments.files or inputs.trains(arguments):
+        return False
+    needing_data = ("score", "maxscore", "null", "table", "gff", "bed", "wiggle", "bedgraph", "pairs", "report")
+    if any(is_given(arguments, key) for key in needing_data + _ON_ALIGNMENTS):
         return False
     return sys.stdin.isatty() or not sys.stdin.buffer.peek().strip()  # type: ignore[union-attr]
 
@@ -118,28 +142,35 @@ def _has_new_trees(given: Data, data: Data) -> bool:
     return any(id(each.tree) not in given_trees for each in data)
 
 
+def _are_several(arguments: SimpleNamespace, data: Data) -> bool:
+    """Single sequences are only the records of one FASTA file."""
+    if isinstance(data, Genome) or (data.unaligned and arguments.output_format == "fasta"):
+        return False
+    return len(data) > 1
+
+
 class _Run:
     """One grammar file on some data. All that the options ask for is checked before any work."""
 
-    def __init__(self, arguments: SimpleNamespace, source: PhyloGrammar, data: Data, stack: ExitStack) -> None:
+    def __init__(
+        self, arguments: SimpleNamespace, source: PhyloGrammar, null: PhyloGrammar | None, data: Data, stack: ExitStack
+    ) -> None:
         self.arguments = arguments
+        self.null = null
         self.stack = stack
         self.given = data
         sample = source.for_data(first_of(data))
-        offer: Offer = offer_of(sample.definitions)
+        offer = offer_of(sample.definitions)
         is_genome = isinstance(data, Genome)
         has_fit = inputs.trains(arguments) or bool(arguments.json or arguments.write_model)
         self.files = destinations(arguments, offer, is_genome, has_fit)
-        self.style = Style(output_format(arguments), offer, several=not is_genome and len(data) > 1)
-        self.outputs = wanted_outputs(arguments, offer, self.files, source.path)
+        self.style = Style(output_format(arguments), offer, _are_several(arguments, data), is_genome)
+        self.outputs = wanted_outputs(arguments, self.style, self.files, source.path)
         self.afresh = _predicts_afresh(arguments, sample, data)
         check_formats(self.style, sample, arguments.write_model)
-        self.null = None
-        if arguments.null:  # --set is not for it
-            self.null = load_grammar(arguments.null, genetic_code=arguments.genetic_code, max_span=arguments.length)
 
     def _has_news(self, data: Data) -> bool:
-        if isinstance(data, Genome):
+        if not self.files.alignments:
             return any(self.files)
         was_asked = self.arguments.newick or self.arguments.output_format
         return bool(self.outputs != Outputs(annotation=False) or was_asked or _has_new_trees(self.given, data))
@@ -152,8 +183,7 @@ class _Run:
         if arguments.write_model:
             grammar.for_data(data).write_model(arguments.write_model, first_of(data)[0].tree)
         report = start_report(arguments, data, grammar, fits, ignore_annotation=self.afresh)
-        is_stdout_taken = STDOUT in (arguments.write_trees, arguments.write_model)
-        if self._has_news(data) and not is_stdout_taken:
+        if self._has_news(data):
             results = annotate(
                 grammar,
                 data,
@@ -167,7 +197,9 @@ class _Run:
             if self.afresh:
                 results = _with_agreement_logged(results)
             results = _with_progress(results, data, self.files)
-            write_results(report.following(results) if report else results, self.files, self.style, self.stack)
+            if report:
+                results = report.following(results)
+            write_results(results, self.files, self.style, self.stack)
         if report:
             report.write(arguments.report)
 
@@ -175,29 +207,26 @@ class _Run:
 def run(arguments: SimpleNamespace, stack: ExitStack) -> None:
     name = arguments.grammar or only_preset(arguments.preset)
     check_plotting(arguments)
-    inputs.check_json_extras(arguments)
+    _refuse_idle_options(arguments)
     if arguments.check:
         return _check(arguments, name, stack)
     trains = inputs.trains(arguments)
-    if not trains:
-        refuse(arguments, _FOR_TRAINING, "is for training: add -t FILE or --fit-branches")
-    if arguments.fit_each:
-        one_fit_only = ("train", "training_log", "write_model", "expand", "output_format", "constrain")
-        refuse(arguments, one_fit_only + _ANNOTATION_OPTIONS, "does not go with --fit-each, which prints only fits")
-    if any("partition" in scope for _, scope in arguments.scope):
-        refuse(arguments, (*_ANNOTATION_OPTIONS, "write_model"), "needs one value of each parameter for all partitions")
+    if _has_partition_values(arguments):
         arguments.annotate = False
 
-    (grammar,), tree_grammar = inputs.open_with_tree_grammar(arguments, [name])
+    null = None
+    if arguments.null:  # --set is not for it
+        null = load_grammar(arguments.null, genetic_code=arguments.genetic_code, max_span=arguments.length)
+    (grammar,), tree_grammar = inputs.open_with_tree_grammar(arguments, [name], null)
     grammar = _with_decoding(arguments, grammar)
-    if (arguments.expand or arguments.write_model) and not trains and _has_no_input(arguments):
+    if _only_writes_grammar(arguments):
         return _write_grammar(arguments, grammar)
     data = inputs.read_data(arguments, grammar, stack)
     trees = inputs.tree_options(arguments, tree_grammar, data, stack, trains)
     if arguments.fit_each:
         return _fitting().fit_apart(arguments, grammar, data, trees)
 
-    this_run = _Run(arguments, grammar, data, stack)
+    this_run = _Run(arguments, grammar, null, data, stack)
     fits: list[Fit] = []
     if trains:
         fits = _fitting().fit_together(arguments, grammar, data, trees, stack)
@@ -211,4 +240,6 @@ def run(arguments: SimpleNamespace, stack: ExitStack) -> None:
         grammar.for_data(data).write(arguments.expand)
     if arguments.json:
         _fitting().write_summaries(arguments, fits, grammar, data, this_run.afresh)
-    this_run.finish(side_by_side([fit.grammar for fit in fits]) if fits else grammar, data, fits)
+    if fits:
+        grammar = side_by_side([fit.grammar for fit in fits])
+    this_run.finish(grammar, data, fits)

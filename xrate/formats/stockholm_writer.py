@@ -15,6 +15,7 @@ MISSING_MARKS = "?!~"  # other programs' ways to write missing data
 
 _HEADER = "# STOCKHOLM 1.0"
 _MARKUP_KINDS = ("#=GF", "#=GS", "#=GC", "#=GR")
+_RESULT_TAGS = ("PREDICTED", "AGREEMENT", "WIG", "GFF")
 _CHARACTERS_AT_ONCE = 2**20
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _AMINO_ACID = re.compile("[EFILPQefilpq]")
@@ -37,7 +38,7 @@ def _file_markup(alignment: Alignment) -> list[tuple[str, str]]:
         if (tag, text) == TREE_PLACE:
             return gf[:place] + tree + gf[place + 1 :]
     for place, (tag, _) in enumerate(gf):
-        if tag.startswith("SC_") or tag in ("WIG", "GFF"):
+        if tag.startswith("SC_") or tag in _RESULT_TAGS:
             return gf[:place] + tree + gf[place:]
     return gf + tree
 

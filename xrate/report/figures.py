@@ -33,7 +33,7 @@ log = logging.getLogger("xrate")
 
 def _with_numbers(grammar: GrammarLike) -> PhyloGrammar:
     source = as_grammar(grammar)
-    if not source.reads_data:
+    if source.is_expanded or not source.reads_data:
         return source
     log.warning("this grammar's macros read the data, so one empty column stands in; train it to see real values")
     return source.for_data(STAND_IN)

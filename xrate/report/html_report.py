@@ -96,7 +96,7 @@ def _pictures_of(shown: Result | Alignment) -> Iterator[str]:
 def _model_parts(name: str, grammar: PhyloGrammar) -> Iterator[str]:
     parameters = grammar.definition.parameters
     yield page.element("h3", name)
-    lines = describe(grammar.definition)
+    lines = describe(grammar.definition, grammar.fixed)
     if len(lines) > _MOST_PARAMETERS:
         lines[_MOST_PARAMETERS:] = ["  …"]
     description = page.element("pre", "\n".join(lines))

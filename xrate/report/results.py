@@ -37,6 +37,7 @@ class Style(NamedTuple):
     format: str
     offer: Offer
     several: bool
+    is_genome: bool
 
 
 class _Writer:
@@ -85,15 +86,15 @@ class _Writer:
         if self.bed:
             self.bed.write("".join(listings.bed_lines(result)))
         if self.gff:
-            lines = result.gff_lines(self.numbering, every_segment=not self.alignments)
+            lines = result.gff_lines(self.numbering, every_segment=self.style.is_genome)
             self.gff.write("\n".join([*lines, ""]))
         if self.pairs:
             self.pairs.write("".join(listings.pair_lines(result)))
         for track_file in self.track_files:
             track_file.write(result)
+        if self.wiggle and not self.style.is_genome:
+            self.wiggle.end_tracks()
         if self.alignments:
-            if self.wiggle:
-                self.wiggle.end_tracks()
             self._write_alignment(self.alignments, result)
         if self.scores:
             for tag, score in result.tagged_scores():
