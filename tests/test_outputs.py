@@ -166,6 +166,7 @@ def test_a_comparison_prints_only_its_json(xrate):
         (("-p", "eco", "--mask-stops"), "--mask-stops is for"),
         (("-p", "hky85:gamma"), "NAME=VALUE"),
         (("--unaligned", "-bmin", 1), "have no tree"),
+        (("--labels", "any.bed", "--ignore-annotation"), "--labels gives evidence"),
         (("-logfile", "-"), "a log needs a file"),
         (("--examples", "here"), "takes no alignment"),
     ],

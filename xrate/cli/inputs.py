@@ -72,6 +72,8 @@ def read_files(arguments: SimpleNamespace, stack: ExitStack, **more: Any) -> Dat
 def read_data(arguments: SimpleNamespace, grammar: PhyloGrammar, stack: ExitStack) -> Data:
     if arguments.unaligned:
         refuse(arguments, _ABOUT_TREES, "does not apply: unaligned sequences have no tree")
+    if arguments.ignore_annotation:
+        refuse(arguments, ["labels"], "gives evidence, so it does not go with --ignore-annotation")
     data = read_files(
         arguments,
         stack,

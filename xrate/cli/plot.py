@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("xrate")
 
+_FOR_ANNOTATING = ("fit", "ignore_annotation", "mask_stops", "length")
+
 
 def _grammars(arguments: SimpleNamespace) -> tuple[list[PhyloGrammar], list[str]]:
     """Two files often hold grammars of one name, so titles are the files' names."""
@@ -74,8 +76,14 @@ def _chosen(data: Data, wanted: str | None) -> Alignments:
     raise AlignmentError(f"there is no alignment {wanted!r}{hint}")
 
 
-def _fitted(arguments: SimpleNamespace, data: Data, is_genome: bool) -> tuple[PhyloGrammar, Data]:
-    (grammar,) = open_grammars(arguments, [arguments.grammar])
+def _grammar_and_data(arguments: SimpleNamespace, stack: ExitStack, preset: str) -> tuple[PhyloGrammar, Data]:
+    (grammar,) = open_grammars(arguments, [arguments.grammar or preset])
+    return grammar, read_files(arguments, stack, genome_tree=grammar.tree)
+
+
+def _fitted(
+    arguments: SimpleNamespace, grammar: PhyloGrammar, data: Data, is_genome: bool
+) -> tuple[PhyloGrammar, Data]:
     if not arguments.fit:
         return grammar, data
     fit = train(
@@ -87,14 +95,17 @@ def _fitted(arguments: SimpleNamespace, data: Data, is_genome: bool) -> tuple[Ph
         on_round=log_round,
     )
     log_estimates(fit)
-    return fit.grammar, data if isinstance(data, Genome) else data.holding(fit.alignments)
+    if isinstance(data, Alignments):
+        data = data.holding(fit.alignments)
+    return fit.grammar, data
 
 
 def _result(arguments: SimpleNamespace, stack: ExitStack, preset: str = "") -> Result:
     """A figure of a structure predicts it afresh, as `xfold` does."""
-    arguments.grammar = arguments.grammar or preset
-    whole = read_files(arguments, stack)
-    grammar, data = _fitted(arguments, _chosen(whole, arguments.id), isinstance(whole, Genome))
+    if arguments.ignore_annotation:
+        refuse(arguments, ["constrain"], "does not go with --ignore-annotation")
+    grammar, whole = _grammar_and_data(arguments, stack, preset)
+    grammar, data = _fitted(arguments, grammar, _chosen(whole, arguments.id), isinstance(whole, Genome))
     afresh = bool(arguments.ignore_annotation or (arguments.kind in ("arcs", "dots") and not arguments.constrain))
     tags = evidence_in(data[0], grammar)
     if tags and not afresh and not arguments.constrain:
@@ -105,8 +116,7 @@ def _result(arguments: SimpleNamespace, stack: ExitStack, preset: str = "") -> R
 def _subject(arguments: SimpleNamespace, stack: ExitStack) -> Result | Alignment:
     if arguments.grammar:
         return _result(arguments, stack)
-    for_grammars = ("fit", "ignore_annotation", "constrain", "set", "motif", "genetic_code", "mask_stops", "length")
-    refuse(arguments, for_grammars, "needs a grammar: give one with -g")
+    refuse(arguments, (*_ON_GRAMMARS, *_FOR_ANNOTATING, "constrain"), "needs a grammar: give one with -g")
     return _chosen(read_files(arguments, stack), arguments.id)[0]
 
 
@@ -129,9 +139,8 @@ def _selection(arguments: SimpleNamespace, stack: ExitStack) -> "Figure":
 
 
 def _tracks(arguments: SimpleNamespace, stack: ExitStack) -> "Figure":
-    arguments.grammar = arguments.grammar or "conserved"
-    data = read_files(arguments, stack)
-    grammar, data = _fitted(arguments, data, isinstance(data, Genome))
+    grammar, data = _grammar_and_data(arguments, stack, "conserved")
+    grammar, data = _fitted(arguments, grammar, data, isinstance(data, Genome))
     return plot.genome_tracks(grammar, data, ignore_annotation=bool(arguments.ignore_annotation))
 
 
@@ -146,10 +155,11 @@ class _Kind(NamedTuple):
     options: tuple[str, ...]
 
 
-_ON_DATA = ("grammar", "fit", "ignore_annotation", "newick", "reference", "region", "format", "mask_stops")
+_ON_GRAMMARS = ("grammar", "set", "motif", "genetic_code")
+_ON_DATA = (*_ON_GRAMMARS, *_FOR_ANNOTATING, "newick", "reference", "region", "format", "gapchar")
 _KINDS = {
-    "rates": _Kind(_rates, ("grammar", "chain", "scatter")),
-    "grammar": _Kind(_diagram, ("grammar",)),
+    "rates": _Kind(_rates, (*_ON_GRAMMARS, "chain", "scatter")),
+    "grammar": _Kind(_diagram, _ON_GRAMMARS),
     "alignment": _Kind(_alignment, (*_ON_DATA, "id", "columns")),
     "tracks": _Kind(_tracks, _ON_DATA),
     "arcs": _Kind(_arcs, (*_ON_DATA, "id", "row", "constrain")),
@@ -162,7 +172,8 @@ _KINDS = {
 def run(arguments: SimpleNamespace, stack: ExitStack) -> None:
     if not arguments.files:
         raise XrateError(f"name a figure; there are {', '.join(_KINDS)}")
-    name = arguments.kind = arguments.files.pop(0)
+    name = arguments.files.pop(0)
+    arguments.kind = name
     if name not in _KINDS:
         hint = suggestion(name, _KINDS) or f"; there are {', '.join(_KINDS)}"
         raise XrateError(f"unknown figure {name!r}{hint}")
