@@ -166,7 +166,6 @@ def test_a_comparison_prints_only_its_json(xrate):
         (("-p", "eco", "--mask-stops"), "--mask-stops is for"),
         (("-p", "hky85:gamma"), "NAME=VALUE"),
         (("--unaligned", "-bmin", 1), "have no tree"),
-        (("--labels", "any.bed", "--ignore-annotation"), "--labels gives evidence"),
         (("-logfile", "-"), "a log needs a file"),
         (("--examples", "here"), "takes no alignment"),
     ],
@@ -196,6 +195,12 @@ def test_a_path_with_a_colon_takes_settings_and_is_never_overwritten(xrate):
 def test_a_run_on_its_own_output_is_the_same_when_it_made_the_tree(xrate):
     first = xrate(DATA / "pp.stk", "-p", "prot3").out
     assert xrate(write("again.stk", first), "-p", "prot3").out == first
+
+
+def test_labels_are_evidence_even_when_the_inputs_rows_are_not(xrate):
+    write("known.bed", "chr1\t5010\t5100\n")
+    words = *GENOME, "-p", "conserved", "-s", "--labels", "known.bed"
+    assert xrate(*words, "--ignore-annotation").score() == xrate(*words).score() < xrate(*words[:-2]).score()
 
 
 def test_a_stop_codon_before_padding_is_final(xrate):

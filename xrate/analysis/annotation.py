@@ -35,6 +35,18 @@ class _Task(NamedTuple):
     plan: Plan | None = None
 
 
+def _task(alignment: Alignment, panel: Panel, plan: Plan | None) -> _Task:
+    if plan and alignment.width > plan.core:
+        first_window = next(cut_up([alignment], plan))
+        if first_window.cuts[1]:
+            return _Task(alignment, panel, plan)
+    return _Task(alignment, panel)
+
+
+def _is_light(task: _Task) -> bool:
+    return task.panel.models[0].is_light(task.alignment)
+
+
 def _examine_short(task: _Task) -> list[Result | XrateError]:
     return task.panel.examine_whole(task.alignment)
 
@@ -68,27 +80,28 @@ class _Annotator:
         self.outputs = outputs
         self.preparer = preparer
 
-    def _panel(self, grammar: PhyloGrammar, null: PhyloGrammar | None, data: list[Alignment]) -> Panel:
-        models = grammar.models(data)
-        if null is None:
+    def _panel(self, data: list[Alignment]) -> Panel:
+        models = self.grammar.models(data)
+        if self.null is None:
             return Panel(models, self.outputs, None)
-        null_models = null.models(data)
-        require_comparable([*(each.grammar for each in models), only_grammar(each.grammar for each in null_models)])
+        null_models = self.null.models(data)
+        null = only_grammar(each.grammar for each in null_models)
+        require_comparable([each.grammar for each in models] + [null])
         return Panel(models, self.outputs, null_models[0])
 
     def _tasks(self, alignments: Iterable[Alignment]) -> Iterator[_Task]:
         """A grammar whose macros read the data is expanded for each alignment apart."""
-        panel = plan = None
-        if not (self.grammar.reads_data or (self.null and self.null.reads_data)):
-            panel = self._panel(self.grammar, self.null, [])
-            plan = _plan(panel)
-            if all(each.can_take_packs for each in panel.examiners):
-                alignments = Packer(panel.models).packed(alignments)
+        if self.grammar.reads_data or (self.null and self.null.reads_data):
+            for alignment in alignments:
+                panel = self._panel([alignment])
+                yield _task(alignment, panel, _plan(panel))
+            return
+        panel = self._panel([])
+        plan = _plan(panel)
+        if all(each.can_take_packs for each in panel.examiners):
+            alignments = Packer(panel.models).packed(alignments)
         for alignment in alignments:
-            own = panel or self._panel(self.grammar, self.null, [alignment])
-            own_plan = plan if panel else _plan(own)
-            is_long = own_plan and alignment.width > own_plan.core and next(cut_up([alignment], own_plan)).cuts[1]
-            yield _Task(alignment, own, own_plan if is_long else None)
+            yield _task(alignment, panel, plan)
 
     def _examined(self, alignments: Iterable[Alignment]) -> Iterator[Result | XrateError]:
         """Short alignments are shared out whole, and a long one by its windows."""
@@ -96,9 +109,7 @@ class _Annotator:
             if are_long:
                 yield from map(_examine_long, tasks)
             else:
-                for outcomes in distributed_map(
-                    _examine_short, tasks, lambda task: task.panel.models[0].is_light(task.alignment)
-                ):
+                for outcomes in distributed_map(_examine_short, tasks, _is_light):
                     yield from outcomes
 
     def outcomes(self, prepared: Iterable[Prepared | XrateError]) -> Iterator[Result | XrateError]:
@@ -112,8 +123,10 @@ class _Annotator:
                     yield self.preparer.evidence(each.alignment)
 
         for outcome in self._examined(evidence()):
-            while isinstance(source := waiting.popleft(), XrateError):
+            source = waiting.popleft()
+            while isinstance(source, XrateError):
                 yield source
+                source = waiting.popleft()
             if isinstance(outcome, Result):
                 outcome.input = source.alignment
                 outcome.ignored_annotation = self.preparer.ignore_annotation
@@ -131,7 +144,7 @@ class _Annotator:
         if not in_stretches:
             yield from self.outcomes(map(Prepared, each_region(fragments)))
             return
-        panel = self._panel(self.grammar, self.null, [])
+        panel = self._panel([])
         finder = SegmentFinder()
         for outcome in _stretches(panel, fragments, _plan(panel)):
             if isinstance(outcome, XrateError):
@@ -201,12 +214,12 @@ def score(
     """
     source = as_grammar(grammar)
     outputs = Outputs(annotation=False, best_score=best, summed_score=not best)
+    results = annotate(source, alignments, outputs=outputs, null=null, ignore_annotation=ignore_annotation, trees=trees)
     found = []
-    for result in annotate(
-        source, alignments, outputs=outputs, null=null, ignore_annotation=ignore_annotation, trees=trees
-    ):
+    for result in results:
         if len(result.scores) > 1:
             only_grammar(source.expand([result.input]))
-        found.append((result.best_score if best else result.score, result.null_score or 0.0))
-    own, nulls = np.array(found, float).reshape(-1, 2).T
-    return np.subtract(own, nulls, out=own.copy(), where=own > -np.inf)
+        own = result.best_score if best else result.score
+        assert own is not None
+        found.append(result.log_odds(own))
+    return np.array(found, float)

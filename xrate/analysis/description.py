@@ -18,11 +18,16 @@ _SUM_TOLERANCE = 0.005  # files carry rounded numbers
 
 def _cost(model: Model) -> Iterator[str]:
     machine = model.machine
-    by_sides = {1: 0, 2: 0}
+    on_one_side = 0
+    on_both_sides = 0
     for chain, layout, _ in model.emitters:
-        sides = len({place.side for place in layout if place}) or 1
-        by_sides[sides] += chain.space.size**2
-    single, paired = (f"{plural(count, 'multiplication')} on each branch" for count in by_sides.values())
+        sides = {place.side for place in layout if place}
+        if len(sides) == 2:
+            on_both_sides += chain.space.size**2
+        else:
+            on_one_side += chain.space.size**2
+    single = f"{plural(on_one_side, 'multiplication')} on each branch"
+    paired = f"{plural(on_both_sides, 'multiplication')} on each branch"
     yield f"cost per column: {single}, and {plural(len(machine.targets), 'rule')}"
     if not machine.direction:
         splits = int((machine.table[:, FIRST_HALF] >= 0).sum())

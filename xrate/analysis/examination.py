@@ -77,7 +77,9 @@ class Examiner:
     def _are_possible(self, inference: Inference) -> list[bool]:
         if self.needs_sum or self.model.grammar.reading.require_parse:
             return inference.inside.possible.tolist()
-        return inference.best.possible.tolist() if self.needs_best else [True] * len(inference.spans.records)
+        if self.needs_best:
+            return inference.best.possible.tolist()
+        return [True] * len(inference.spans.records)
 
     def _fill(self, result: Result, inference: Inference) -> None:
         grammar = self.model.grammar
@@ -92,7 +94,9 @@ class Examiner:
         if outputs.pair_threshold is not None and self.offer.pairs:
             left, right, probabilities = reported_pairs(inference, outputs.pair_threshold)
             result.pairs = np.empty(len(left), PAIR)
-            result.pairs["left"], result.pairs["right"], result.pairs["probability"] = left, right, probabilities
+            result.pairs["left"] = left
+            result.pairs["right"] = right
+            result.pairs["probability"] = probabilities
         if outputs.label_posteriors:
             tables = label_posteriors(inference).items()
             result.posteriors = {tag: Labelled(values, (None, labels)) for tag, (labels, values) in tables}
@@ -146,15 +150,21 @@ class Examiner:
 
         start, end = window.core
         is_parsed = self.needs_parse or self.needs_best
-        seams = seam(inference, start, self.needs_sum, is_parsed), seam(inference, end, self.needs_sum, is_parsed)
+        left = seam(inference, start, self.needs_sum, is_parsed)
+        right = seam(inference, end, self.needs_sum, is_parsed)
         if window.cuts[1] and (self.shows_sum or self.shows_best):
             (overlap,) = self._scores(Inference(self.model.for_cuts((True, True)).as_written, window.overlap().data))
             score = Score(score.grammar, _less(score.summed, overlap.summed), _less(score.best, overlap.best))
-        return result.section(core, start, end, window.alignment.first_column, [score]), seams
+        return result.section(core, start, end, window.alignment.first_column, [score]), (left, right)
 
 
 def _less(score: float | None, part: float | None) -> float | None:
     return None if score is None or part is None else score - part
+
+
+def _joined_seam(by_grammar: Sequence[np.ndarray | None]) -> np.ndarray | None:
+    found = [each for each in by_grammar if each is not None]
+    return np.concatenate(found) if len(found) == len(by_grammar) else None
 
 
 class Examined(NamedTuple):
@@ -169,13 +179,17 @@ class Panel:
 
     def __init__(self, models: Sequence[Model], outputs: Outputs, null: Model | None) -> None:
         self.examiners = [Examiner(model, outputs) for model in models]
-        self.count = len(models)
+        self.has_null = null is not None
         if null:
             self.examiners.append(Examiner(null, Outputs(annotation=False, summed_score=True)))
         self.models = [examiner.model for examiner in self.examiners]
 
     def _combined(self, results: Sequence[Result]) -> Result:
-        return results[0] if len(results) == 1 else of_all_grammars(results[: self.count], *results[self.count :])
+        if len(results) == 1:
+            return results[0]
+        if self.has_null:
+            return of_all_grammars(results[:-1], null=results[-1])
+        return of_all_grammars(results)
 
     def examine(self, window: Window) -> Examined:
         core = window.alignment.section(*window.core)
@@ -183,10 +197,8 @@ class Panel:
             results, seams = zip(*(examiner.examine(window, core) for examiner in self.examiners), strict=True)
         except FAULTS_OF_DATA as problem:
             return Examined(problem.about(core.name, core.origin))
-        left, right = (
-            None if any(each is None for each in side) else np.concatenate(side) for side in zip(*seams, strict=True)
-        )
-        return Examined(self._combined(results), (left, right))
+        lefts, rights = zip(*seams, strict=True)
+        return Examined(self._combined(results), (_joined_seam(lefts), _joined_seam(rights)))
 
     def examine_whole(self, alignment: Alignment) -> list[Result | XrateError]:
         """One outcome, or one for each member of a pack."""

@@ -91,7 +91,9 @@ class PhyloGrammar:
 
     def models(self, data: Sequence[Alignment]) -> list[Model]:
         """`expand`, compiled. Grammars that differ only in their values are compiled once."""
-        return list(map(self._model_of, self.expand(data))) if self.reads_data else self._constant_models
+        if not self.reads_data:
+            return self._constant_models
+        return [self._model_of(each) for each in self.expand(data)]
 
     @cached_property
     def _constant_models(self) -> list[Model]:
@@ -103,10 +105,12 @@ class PhyloGrammar:
 
     def _model_of(self, grammar: Grammar) -> Model:
         key = id(grammar.nonterminals), id(grammar.chains)  # the model keeps both alive
-        if (model := self._compiled.get(key)) is None:
+        model = self._compiled.get(key)
+        if model is None:
             if len(self._compiled) >= _MODELS_KEPT:
                 self._compiled.clear()
-            model = self._compiled[key] = Model(grammar, self.max_span)
+            model = Model(grammar, self.max_span)
+            self._compiled[key] = model
         return model if model.grammar is grammar else model.for_values_of(grammar)
 
     def holding(self, *grammars: Grammar, own: Mapping[str, Grammar] | None = None) -> "PhyloGrammar":

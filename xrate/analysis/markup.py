@@ -31,8 +31,11 @@ class GffNumbering:
     nodes: int = 0
     segments: int = 0
 
-    def type_and_name(self, name: str) -> tuple[str, list[tuple[str, str]]]:
-        return (_ANY_STRETCH, [("Name", name)]) if self.valid else (name, [])
+    def type_and_name(self, name: str, is_declared: bool = False) -> tuple[str, list[tuple[str, str]]]:
+        """A feature's type, and the attribute that names it if the type does not."""
+        if is_declared or not self.valid:
+            return name, []
+        return _ANY_STRETCH, [("Name", name)]
 
 
 def _log2(probabilities: np.ndarray | float) -> np.ndarray:
@@ -45,13 +48,14 @@ def feature_lines(sequence: str, features: Sequence[Feature], numbering: GffNumb
     numbering.nodes += len(features)
     lines = []
     for serial, feature in enumerate(features, first):
-        kind, name = (feature.type, []) if feature.type else numbering.type_and_name(feature.nonterminal)
+        kind, name = numbering.type_and_name(feature.type or feature.nonterminal, bool(feature.type))
         score = feature.log_best / LOG_2
         scores = [("lgCYK", f"{score:.6g}")]
         if feature.probability is not None and feature.log_inside is not None:
             score = float(_log2(feature.probability))
             scores += [("lgInside", f"{feature.log_inside / LOG_2:.6g}"), ("lgPost", f"{score:.6g}")]
-        attributes = gff_attributes([("ID", str(serial)), *(dict(name) | dict(feature.attributes)).items(), *scores])
+        declared = dict(name) | dict(feature.attributes)
+        attributes = gff_attributes([("ID", str(serial)), *declared.items(), *scores])
         if feature.parents:
             parents = ",".join(str(first + parent) for parent in feature.parents)
             attributes = attributes.replace(";", f";Parent={parents};", 1)
@@ -66,16 +70,18 @@ def span_lines(sequence: str, spans: np.ndarray, numbering: GffNumbering) -> lis
     openings = {}
     for grammar, nonterminal in set(zip(spans["grammar"], spans["nonterminal"], strict=True)):
         kind, name = numbering.type_and_name(nonterminal)
-        openings[grammar, nonterminal] = gff_prefix(sequence, grammar, kind), f";{gff_attributes(name)}" if name else ""
+        named = f";{gff_attributes(name)}" if name else ""
+        openings[grammar, nonterminal] = gff_prefix(sequence, grammar, kind), named
     log_posteriors = _log2(spans["probability"]).tolist()
     lines = []
-    for (grammar, nonterminal, start, end, _, inside, in_parse), score in zip(
-        spans.tolist(), log_posteriors, strict=True
-    ):
+    for span, score in zip(spans.tolist(), log_posteriors, strict=True):
+        grammar, nonterminal, start, end, _, inside, in_parse = span
         numbering.nodes += 1
         prefix, named = openings[grammar, nonterminal]
         attributes = f"ID={numbering.nodes}{named};lgPost={score:.6g};lgInside={inside / LOG_2:.6g}"
-        lines.append(gff_line(prefix, start, end, score, attributes + ";inCYKParse=1" if in_parse else attributes))
+        if in_parse:
+            attributes += ";inCYKParse=1"
+        lines.append(gff_line(prefix, start, end, score, attributes))
     return lines
 
 
@@ -83,7 +89,7 @@ def segment_lines(sequence: str, segments: Iterable[Segment], numbering: GffNumb
     lines = []
     for segment in segments:
         numbering.segments += 1
-        kind, name = (segment.type, []) if segment.declared else numbering.type_and_name(segment.type)
+        kind, name = numbering.type_and_name(segment.type, segment.declared)
         attributes = [("ID", f"{segment.type}{numbering.segments}"), *name]
         if segment.shown:
             attributes.append((segment.shown[0].lower(), segment.shown[1]))

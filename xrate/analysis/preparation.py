@@ -30,13 +30,17 @@ from xrate.model.alignment import Alignment
 from xrate.model.alphabet import Alphabet
 from xrate.model.errors import AlignmentError, XrateError, plural, some_of
 from xrate.model.grammar import Grammar
-from xrate.model.predicted import given_rows, marks_in, predicted_tags
+from xrate.model.predicted import edited_tags, given_rows
 from xrate.model.tree import Tree
 from xrate.runtime.threads import parallel_map
 
 
 def evidence_tags(grammars: Iterable[Grammar]) -> set[str]:
-    return {tag for each in grammars for tag in (*each.annotation_rows, each.reading.fold_string_tag)}
+    tags = set()
+    for grammar in grammars:
+        tags.update(grammar.annotation_rows)
+        tags.add(grammar.reading.fold_string_tag)
+    return tags
 
 
 def with_evidence(alignment: Alignment, ignored: Iterable[str] = ()) -> Alignment:
@@ -86,10 +90,11 @@ class Preparer:
 
     def tree_model(self, alignment: Alignment) -> TreeModel:
         model = self.tree_grammar.models([alignment])[0]
-        found = self._tree_model
+        found = self._tree_model  # other threads may replace it meanwhile
         if found is None or found.model is not model:
             options = self.options
-            found = self._tree_model = TreeModel(model, options.point_sub, options.min_branch, options.max_rounds)
+            found = TreeModel(model, options.point_sub, options.min_branch, options.max_rounds)
+            self._tree_model = found
         return found
 
     def _warn(self, alignment: Alignment, kind: str, message: str) -> None:
@@ -139,10 +144,8 @@ class Preparer:
         return without_rows(alignment, unplaced)
 
     def _cleaned(self, alignment: Alignment) -> Alignment:
-        if alignment.gc and (
-            edited := marks_in(alignment).keys() & alignment.gc.keys() - predicted_tags(alignment).keys()
-        ):
-            message = f"#=GC {some_of(sorted(edited))} has changed since xrate predicted it, so it counts as given"
+        if edited := edited_tags(alignment):
+            message = f"#=GC {some_of(edited)} has changed since xrate predicted it, so it counts as given"
             self._warn(alignment, "have predicted rows that have changed", message)
         return self._with_letters_checked(self._with_rows_placed(without_ancestors(alignment)))
 
@@ -212,14 +215,27 @@ def with_trees(
         return preparer.genome(data)
     if data.unaligned:
         return data
-    found = (each.alignment for each in settled(preparer.each(data.items), on_error))
-    return data.holding([each if each.tree else each.with_tree(Tree.of_one(*each.rows)) for each in found], source)
+    found = []
+    for prepared in settled(preparer.each(data.items), on_error):
+        alignment = prepared.alignment
+        if alignment.tree is None:  # it has one row
+            alignment = alignment.with_tree(Tree.of_one(*alignment.rows))
+        found.append(alignment)
+    return data.holding(found, ready_for=source)
 
 
 def evidence_in(alignment: Alignment, grammar: PhyloGrammar) -> list[str]:
     """The tags of the given rows that the grammar would read."""
     tags = evidence_tags(grammar.expand([alignment]))
     return [tag for tag in given_rows(alignment) if tag in tags]
+
+
+def without_evidence(data: Alignments | Genome, grammar: PhyloGrammar) -> Alignments | Genome:
+    """Less the `#=GC` rows that the grammar would read. A genome has none."""
+    if isinstance(data, Genome):
+        return data
+    tags = evidence_tags(grammar.expand(data[:1]))
+    return data.holding([with_evidence(each, tags) for each in data])
 
 
 def estimate_tree(alignment: Alignment, grammar: GrammarLike, *, point_sub: bool = False) -> Tree:

@@ -85,6 +85,12 @@ class Result:
         given = given_rows(self.input) if self.ignored_annotation else {}
         return {tag: agreement(given[tag], self.labels[tag]) for tag in self.annotated_rows if tag in given}
 
+    def log_odds(self, score: float) -> float:
+        """The score less that of any null. What is impossible stays so, even if the null cannot produce it either."""
+        if self.null_score is None or score == -math.inf:
+            return score
+        return score - self.null_score
+
     def tagged_scores(self) -> list[tuple[str, float]]:
         """With the tags of their `#=GF` lines."""
         found = []
@@ -94,7 +100,7 @@ class Result:
             if summed is not None:
                 found.append((f"SC_sum_{grammar}", summed))
                 if self.null_score is not None:
-                    found.append((f"SC_odds_{grammar}", summed - self.null_score if summed > -math.inf else summed))
+                    found.append((f"SC_odds_{grammar}", self.log_odds(summed)))
         return found
 
     def gff_lines(self, numbering: markup.GffNumbering, every_segment: bool = False) -> list[str]:
@@ -190,18 +196,24 @@ def _with_bases_of(letters: set[str], sequence: str) -> str:
     return sequence.replace("u", "t") if "t" in letters else sequence.replace("t", "u")
 
 
+def _first_wins(first: dict, other: dict) -> dict:
+    return first | {key: value for key, value in other.items() if key not in first}
+
+
+def _renumbered(feature: Feature, offset: int) -> Feature:
+    return feature._replace(parents=tuple(parent + offset for parent in feature.parents))
+
+
 def of_all_grammars(results: Sequence[Result], null: Result | None = None) -> Result:
     """The first, with the others' results on the same columns added to it."""
     first, *others = results
     for other in others:
-        renumbered = [
-            each._replace(parents=tuple(k + len(first.features) for k in each.parents)) for each in other.features
-        ]
+        renumbered = [_renumbered(each, len(first.features)) for each in other.features]
         first.scores = first.scores + other.scores
         first.impossible = first.impossible or other.impossible
-        first.labels = first.labels | other.labels | first.labels
-        first.posteriors = first.posteriors | other.posteriors | first.posteriors
-        first.tracks = first.tracks | other.tracks | first.tracks
+        first.labels = _first_wins(first.labels, other.labels)
+        first.posteriors = _first_wins(first.posteriors, other.posteriors)
+        first.tracks = _first_wins(first.tracks, other.tracks)
         first.pairs = first.pairs if len(first.pairs) else other.pairs
         first.spans = np.concatenate([first.spans, other.spans])
         first.features = [*first.features, *renumbered]
@@ -223,10 +235,11 @@ def joined(stretches: Sequence[Result]) -> Result:
     first = stretches[0]
     if len(stretches) == 1:
         return first
-    scores = [
-        Score(own[0].grammar, _total([each.summed for each in own]), _total([each.best for each in own]))
-        for own in zip(*(stretch.scores for stretch in stretches), strict=True)
-    ]
+    scores = []
+    for own in zip(*(stretch.scores for stretch in stretches), strict=True):
+        summed = _total([each.summed for each in own])
+        best = _total([each.best for each in own])
+        scores.append(Score(own[0].grammar, summed, best))
     impossible = next((each.impossible for each in stretches if each.impossible), None)
     whole = Result(first.input, first.outputs, scores, _total([each.null_score for each in stretches]), impossible)
 

@@ -32,12 +32,15 @@ class Segment(NamedTuple):
     declared: bool = True
 
     def followed_by(self, later: "Segment") -> "Segment":
-        return self._replace(
-            end=later.end,
-            log_odds=None if self.log_odds is None or later.log_odds is None else self.log_odds + later.log_odds,
-            phase=later.phase if self.strand == "-" else self.phase,
-            shown=self.shown and later.shown and (self.shown[0], self.shown[1] + later.shown[1]),
-        )
+        log_odds = None
+        if self.log_odds is not None and later.log_odds is not None:
+            log_odds = self.log_odds + later.log_odds
+        shown = None
+        if self.shown and later.shown:
+            tag, marks = self.shown
+            shown = tag, marks + later.shown[1]
+        phase = later.phase if self.strand == "-" else self.phase
+        return self._replace(end=later.end, log_odds=log_odds, phase=phase, shown=shown)
 
 
 class SegmentRules(NamedTuple):
@@ -89,9 +92,8 @@ def _runs(rule: SegmentRule, odds: ColumnOdds, alignment: Alignment, labels: Map
             phase = -rule.labels.index(row[five_prime]) % 3
         if rule.shown:
             shown = rule.shown, "".join(labels[rule.shown][column] for column in columns[first : last + 1])
-        yield Segment(
-            rule.type, start, end, rule.strand, total if has_background else None, phase, shown, source, declared
-        )
+        log_odds = total if has_background else None
+        yield Segment(rule.type, start, end, rule.strand, log_odds, phase, shown, source, declared)
 
 
 class SegmentFinder:
@@ -103,7 +105,8 @@ class SegmentFinder:
     def take(
         self, alignment: Alignment, labels: Mapping[str, str], odds: Sequence[ColumnOdds], is_last: bool = True
     ) -> list[Segment]:
-        earlier, self._open = self._open, {}
+        earlier = self._open
+        self._open = {}
         done = []
         for each in odds:
             for rule in each.rules.rules:

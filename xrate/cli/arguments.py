@@ -52,6 +52,14 @@ def limit(text: str) -> int | None:
     return None if value < 0 else value
 
 
+def half_open(text: str, wanted: str) -> tuple[int, int]:
+    """From FIRST-LAST, counted from 1. `wanted` says so in the message."""
+    first, _, last = text.replace(",", "").partition("-")
+    if not (first.isdecimal() and last.isdecimal() and 0 < int(first) <= int(last)):
+        raise ValueError(wanted)
+    return int(first) - 1, int(last)
+
+
 def one_of(*choices: str) -> Callable[[str], str]:
     def convert(text: str) -> str:
         if text not in choices:

@@ -9,6 +9,7 @@ from typing import Any
 from xrate.analysis.alignments import Alignments, Genome, read_alignments
 from xrate.analysis.grammars import PhyloGrammar
 from xrate.analysis.loading import load_grammars
+from xrate.analysis.preparation import without_evidence
 from xrate.analysis.trees import TreeOptions
 from xrate.cli.arguments import refuse
 from xrate.cli.bars import Progress
@@ -72,8 +73,6 @@ def read_files(arguments: SimpleNamespace, stack: ExitStack, **more: Any) -> Dat
 def read_data(arguments: SimpleNamespace, grammar: PhyloGrammar, stack: ExitStack) -> Data:
     if arguments.unaligned:
         refuse(arguments, _ABOUT_TREES, "does not apply: unaligned sequences have no tree")
-    if arguments.ignore_annotation:
-        refuse(arguments, ["labels"], "gives evidence, so it does not go with --ignore-annotation")
     data = read_files(
         arguments,
         stack,
@@ -85,13 +84,16 @@ def read_data(arguments: SimpleNamespace, grammar: PhyloGrammar, stack: ExitStac
     )
     if isinstance(data, Genome):
         refuse(arguments, MAKING_TREES, "does not apply: a MAF's tree is used as given")
-    return require_some(data)
+    require_some(data)
+    if arguments.labels and arguments.ignore_annotation:  # then the labels are the only evidence
+        arguments.ignore_annotation = False
+        return without_evidence(data, grammar)
+    return data
 
 
-def require_some(data: Data) -> Data:
+def require_some(data: Data) -> None:
     if not data:
         raise XrateError("every alignment failed")
-    return data
 
 
 def tree_options(

@@ -53,8 +53,9 @@ class Interrupts:
         sys.__unraisablehook__(event)
 
     def _watch(self, reader: int) -> None:
-        while (number := os.read(reader, 1)[0]) not in self._signals:
-            pass
+        number = 0
+        while number not in self._signals:
+            (number,) = os.read(reader, 1)
         time.sleep(_GRACE_SECONDS)
         if self._unwinding.acquire(blocking=False):
             self._abort(128 + number)

@@ -14,7 +14,8 @@ from xrate.model.errors import Origin, XrateError, plural
 log = logging.getLogger("xrate")
 
 _MOST_WARNINGS = 20  # on stderr; a log file gets them all
-_QUIET, _USUAL = 9, 6
+_QUIET = 9
+_USUAL = 6
 
 
 class _Formatter(logging.Formatter):
@@ -38,8 +39,12 @@ class _Formatter(logging.Formatter):
 
 def _level(arguments: SimpleNamespace) -> int:
     """The original's levels count down as they say more."""
-    numbers = [int(word) for word in arguments.log if word.removeprefix("-").isdecimal()]
-    level = _QUIET if arguments.quiet else [_USUAL, *numbers][-1]
+    level = _USUAL
+    for word in arguments.log:
+        if word.removeprefix("-").isdecimal():
+            level = int(word)
+    if arguments.quiet:
+        level = _QUIET
     if level > _QUIET:
         return logging.ERROR
     if level > _USUAL:

@@ -1,6 +1,6 @@
 """Every command's options. This imports nothing heavy, so that `--help` is instant."""
 
-from xrate.cli.arguments import Groups, Option, limit, number, one_of
+from xrate.cli.arguments import Groups, Option, half_open, limit, number, one_of
 
 _amount = number(float, 0)
 _count = number(int, 0)
@@ -36,10 +36,8 @@ def _region(text: str) -> tuple:
     sequence, colon, extent = text.rpartition(":")
     if not colon:
         return (text,)
-    first, _, last = extent.replace(",", "").partition("-")
-    if not (first.isdecimal() and last.isdecimal() and 0 < int(first) <= int(last)):
-        raise ValueError("a sequence and positions from 1, as in chr2:1001-2000")
-    return sequence, int(first) - 1, int(last)
+    start, end = half_open(extent, "a sequence and positions from 1, as in chr2:1001-2000")
+    return sequence, start, end
 
 
 _GRAMMAR = Option("-g --grammar", "grammar file or preset; overrides -p", "FILE")
@@ -53,12 +51,11 @@ _MACRO_INPUTS = [
     Option("--motif", "a count matrix, for the grammar's option motif", "FILE"),
     Option("--genetic-code", "NCBI table, by number or name [standard]", "CODE"),
 ]
-_VALUES = [
-    Option("--start", "give a parameter another value", "NAME=VALUE", _start, repeats=True),
-    Option("--fix", "keep a parameter out of training", "NAME[=VALUE]", _fixed, repeats=True),
-]
+_START = Option("--start", "give a parameter another value", "NAME=VALUE", _start, repeats=True)
+_FIX = Option("--fix", "keep a parameter out of training", "NAME[=VALUE]", _fixed, repeats=True)
+_LENGTH = Option("-l --length", "longest inner span of a context-free parse", "N", limit)
 _MASK_STOPS = Option("--mask-stops", "read inner stop codons as missing data")
-_MODEL = [*_VALUES, *_MACRO_INPUTS, Option("-l --length", "longest inner span of a context-free parse", "N", limit)]
+_MODEL = [_START, _FIX, *_MACRO_INPUTS, _LENGTH]
 _IGNORE_ANNOTATION = Option("--ignore-annotation", "the input's #=GC rows are not evidence")
 _OUTPUT_FORMAT = Option("--output-format", "stockholm, fasta, a2m, clustal, phylip or nexus", "NAME")
 _FIT_BRANCHES = Option("--fit-branches", "fit branch lengths jointly with the parameters")
@@ -234,7 +231,7 @@ SIMGRAM_OPTIONS: Groups = {
         _REPORT,
         _OUTPUT_FORMAT,
         SET,
-        _VALUES[0],
+        _START,
         *_MACRO_INPUTS,
         _GAPS,
     ],

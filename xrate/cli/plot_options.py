@@ -1,7 +1,7 @@
 """The options of `xrate-plot`. This imports nothing heavy, so that `--help` is instant."""
 
 from xrate.cli import options
-from xrate.cli.arguments import Groups, Option
+from xrate.cli.arguments import Groups, Option, half_open
 
 USAGE = """usage: xrate-plot FIGURE INPUT... -o FILE [options]
 
@@ -17,10 +17,7 @@ Draw a figure as SVG, PNG or PDF, by the ending of FILE.
 
 
 def _columns(text: str) -> tuple[int, int]:
-    first, _, last = text.replace(",", "").partition("-")
-    if not (first.isdecimal() and last.isdecimal() and 0 < int(first) <= int(last)):
-        raise ValueError("two columns counted from 1, as in 101-200")
-    return int(first) - 1, int(last)
+    return half_open(text, "two columns counted from 1, as in 101-200")
 
 
 _OF_XRATE = {option.key: option for group in options.xrate_options("").values() for option in group}

@@ -67,7 +67,10 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
 def some_of(names: Iterable[str], most: int = 5) -> str:
     """A short list of names for a message."""
     listed = list(names)
-    return ", ".join(listed[:most]) + (f" and {len(listed) - most} more" if len(listed) > most else "")
+    text = ", ".join(listed[:most])
+    if len(listed) > most:
+        text += f" and {len(listed) - most} more"
+    return text
 
 
 def plural(count: int, noun: str) -> str:

@@ -18,7 +18,7 @@ _KEPT_PREFIX = "GIVEN_"
 
 class Mark(NamedTuple):
     checksum: str
-    kept: str
+    kept: str = ""
 
 
 def _checksum(row: str) -> str:
@@ -28,8 +28,11 @@ def _checksum(row: str) -> str:
 def marks_in(alignment: Alignment) -> dict[str, Mark]:
     found = {}
     for key, text in alignment.gf:
-        if key == MARK and len(words := text.split()) in (2, 3):
-            found[words[0]] = Mark(words[1], "".join(words[2:]))
+        if key != MARK:
+            continue
+        words = text.split()
+        if len(words) in (2, 3):
+            found[words[0]] = Mark(*words[1:])
     return found
 
 
@@ -37,6 +40,14 @@ def predicted_tags(alignment: Alignment) -> dict[str, str]:
     """Each with the tag of the row that the user gave in its place, or with ""."""
     marks = marks_in(alignment).items()
     return {tag: kept for tag, (checksum, kept) in marks if _checksum(alignment.gc.get(tag, "")) == checksum}
+
+
+def edited_tags(alignment: Alignment) -> list[str]:
+    """Those of the rows that have changed since xrate predicted them."""
+    if not alignment.gc:
+        return []
+    marked = marks_in(alignment).keys() & alignment.gc.keys()
+    return sorted(marked.difference(predicted_tags(alignment)))
 
 
 def given_rows(alignment: Alignment) -> Mapping[str, str]:

@@ -16,6 +16,7 @@ log = logging.getLogger("xrate")
 Summary = dict[str, Any]
 
 _MOST_LISTED = 40
+_MEASURES = ("sites", "log_likelihood", "free_parameters")
 
 
 def log_round(fit: Fit) -> None:
@@ -50,7 +51,8 @@ def failure_summary(problem: XrateError) -> Summary:
 def _cells(summary: Summary, parameters: Sequence[str]) -> list[str]:
     if "error" in summary:
         cause = " ".join(summary["error"].split())
-        return [track_id(summary["id"]), *["NA"] * (3 + len(parameters)), cause]
+        blanks = ["NA"] * (len(_MEASURES) + len(parameters))
+        return [track_id(summary["id"]), *blanks, cause]
     values = summary["params"]
     return [
         track_id(summary["id"]),
@@ -64,6 +66,6 @@ def _cells(summary: Summary, parameters: Sequence[str]) -> list[str]:
 
 def fit_table(summaries: Sequence[Summary], parameters: Mapping[str, object]) -> str:
     """Tab-separated, with a column for each of the `parameters`."""
-    header = ["name", "sites", "log_likelihood", "free_parameters", *parameters, "error"]
+    header = ["name", *_MEASURES, *parameters, "error"]
     rows = [_cells(summary, list(parameters)) for summary in summaries]
     return "".join("\t".join(row) + "\n" for row in [header, *rows])
