@@ -209,6 +209,16 @@ def test_a_stop_codon_before_padding_is_final(xrate):
     assert xrate("in.stk", "-p", "m0", "-s").score() == with_gaps
 
 
+def test_a_final_stop_codon_is_dropped_for_a_tree_grammar_too(xrate):
+    write("in.stk", stockholm(["aaaccctaa", "aagccctga", "aaacgctag"]))
+    assert xrate("in.stk", "-p", "hky85", "-e", "m0").alignment.width == 6
+
+
+def test_a_figure_is_not_constrained_by_nothing(xrate):
+    words = "arcs", DATA / "hairpin.stk", "-g", "pfold", "--constrain", "-o", "out.svg"
+    assert "--constrain needs a #=GC row" in xrate.error(*words, program="xrate-plot")
+
+
 def test_the_ancestors_of_rna_are_rna_in_fasta(xrate):
     write("in.stk", stockholm(["ACGU"] * 3))
     assert set(xrate("in.stk", "-ar", "--output-format", "fasta").out.split()[1::2]) == {"ACGU"}

@@ -104,6 +104,8 @@ class Preparer:
         """The stop codons and the alphabet are the same for every alignment, so they are found on the first."""
         grammars = [model.grammar for model in self.models(alignment)]
         self._alphabet = grammars[0].alphabet
+        if self.options.grammar is not None:
+            grammars += self.tree_grammar.expand([alignment])
         return frozenset().union(*map(stops_of, grammars))
 
     def _require_protein(self, alignment: Alignment) -> None:

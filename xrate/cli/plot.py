@@ -108,6 +108,8 @@ def _result(arguments: SimpleNamespace, stack: ExitStack, preset: str = "") -> R
     grammar, data = _fitted(arguments, grammar, _chosen(whole, arguments.id), isinstance(whole, Genome))
     afresh = bool(arguments.ignore_annotation or (arguments.kind in ("arcs", "dots") and not arguments.constrain))
     tags = evidence_in(data[0], grammar)
+    if not tags:
+        refuse(arguments, ["constrain"], "needs a #=GC row that the grammar annotates, and that xrate did not predict")
     if tags and not afresh and not arguments.constrain:
         log.warning(f"the input's #=GC {some_of(tags)} is evidence; --ignore-annotation predicts afresh")
     return next(annotate(grammar, data, ignore_annotation=afresh))
