@@ -133,3 +133,25 @@ def test_a_stopped_fit_resumes_with_its_trees(xrate, given):
     resumed = xrate(GENE, "-g", "out.eg", "-t", "out.eg", *given)
     assert resumed.rounds[0] == pytest.approx(stopped.rounds[-1], abs=1e-3)
     assert resumed.rounds[-1] > stopped.rounds[-1]
+
+
+def test_a_mixture_with_a_scope_leaves_a_lesser_optimum():
+    """No gradient leads away from an empty class whose omega is 1."""
+    genes = [drawn("m2a:start.omega=6,start.p2=0.1", f"gene{seed}", seed, columns=300) for seed in (1, 2)]
+    grammar = api.load_grammar("m2a")
+    usual = api.train(grammar, genes, scopes={"omega": "alignment"})
+    emptied = api.train(grammar.with_start(omega=1, p2=1e-12), genes, scopes={"omega": "alignment"})
+    assert emptied.log_likelihood == pytest.approx(usual.log_likelihood, abs=0.01)
+
+
+def test_one_partition_of_two_letters_leaves_the_others_their_standard_errors(xrate):
+    rows = drawn("gtr", "gene", 0).rows
+    two_letters = str.maketrans("gtGT", "acAC")
+    noise = drawn("jc69:start.mu=4", "noise", 1, columns=60).rows
+    alignment = write(
+        "mixed.fa", "".join(f">{name}\n{rows[name]}{noise[name].translate(two_letters)}\n" for name in rows)
+    )
+    partitions = write("parts.txt", "DNA, one = 1-300\nDNA, two = 301-600\nDNA, odd = 601-660\n")
+    data = api.read_alignments(alignment, partitions=partitions)
+    errors = api.train("gtr", data, scopes={"*": "partition"}).standard_errors()
+    assert errors.get("mu[one]", errors.get("mu[two]")) < 1

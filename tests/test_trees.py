@@ -154,3 +154,10 @@ def test_variational_training_does_not_depend_on_a_tiny_unit_of_time():
     tiny = gene.with_tree(gene.tree.with_lengths(gene.tree.lengths * 1e-6))
     kappas = [api.train("k80", each, variational=True).parameters["kappa"] for each in (gene, tiny)]
     assert kappas[1] == pytest.approx(kappas[0], rel=0.01)
+
+
+def test_lengths_under_an_hmm_reach_the_better_of_its_two_scales():
+    (gene,) = api.with_trees(GENE, "hky85")
+    scaled = [gene.with_tree(gene.tree.with_lengths(gene.tree.lengths * factor)) for factor in (1, 3)]
+    scores = api.score("conserved", api.with_trees(scaled, "conserved", refit=True))
+    assert scores[0] == pytest.approx(scores[1], abs=0.02)

@@ -235,10 +235,13 @@ class Fit:
         space = self.trainer.space
         objective = self.trainer.objective
         values = space.free_values(self.reached.values)
+        best = objective.at(values, self.reached.estimate.lengths)
+        # The others are measured against the rate that is held, so it is the one that the data say most about.
+        precisions = (best.curvature * best.position**2)[: len(space)]
         sets_time = np.zeros(len(space), bool)
         for clock in self.trainer.data.idle_clocks:
-            sets_time[np.argmax(values * (clock.exponents != 0))] = True
-        errors = standard_errors(objective, objective.at(values, self.reached.estimate.lengths), sets_time)
+            sets_time[np.argmax(precisions * (clock.exponents != 0))] = True
+        errors = standard_errors(objective, best, sets_time)
         # The free probabilities of a group are shares of what its fixed members leave.
         errors *= space.gather(np.ones(space.start.shape), power=1) / space.sharers
         names = self._free_names

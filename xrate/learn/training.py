@@ -11,10 +11,11 @@ from xrate.infer.counts import Expectation
 from xrate.infer.model import Setting
 from xrate.learn.ascent import Point, ascend
 from xrate.learn.m_step import maximise
+from xrate.learn.mixture_starts import other_optima
 from xrate.learn.objective import Contrast, Objective
 from xrate.learn.options import TrainingOptions
 from xrate.learn.priors import Pseudocounts, prior_counts
-from xrate.learn.starts import on_scale, other_optima
+from xrate.learn.starts import on_scale
 from xrate.learn.training_set import TrainingSet, mean_rate
 from xrate.model.errors import GrammarError
 from xrate.scale.corpus import Estimate

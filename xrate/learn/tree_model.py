@@ -11,7 +11,7 @@ from xrate.infer.diagnosis import explain_impossible
 from xrate.infer.lineages import EVERY_BRANCH
 from xrate.infer.model import Model
 from xrate.infer.problem import Problem
-from xrate.learn.branch_lengths import LengthBounds, fit_lengths
+from xrate.learn.branch_lengths import TOLERANCE, LengthBounds, fit_lengths
 from xrate.learn.time_scale import best_scale
 from xrate.model.alignment import Alignment
 from xrate.model.editable_tree import EditableTree
@@ -34,6 +34,9 @@ _SHORTEST_TYPICAL = 0.003
 _LONGEST_TYPICAL = 0.5
 _LONGEST_START = 1.0
 _LONGEST_KEPT = 4.0
+
+_LEAST_STEP_IN_SPEED = 2.0
+_WITHIN_REACH = 3.0  # nats that refitting the lengths may yet make up
 
 
 class Observed(NamedTuple):
@@ -93,6 +96,16 @@ class TreeModel:
     @cached_property
     def _distances(self) -> DistanceModel:
         return DistanceModel(self.process, self.space.size, _FARTHEST_PAIR / self.rate * self.speed)
+
+    @cached_property
+    def _step_in_speed(self) -> float | None:
+        """The typical ratio between the speeds of an HMM's states, if it is large enough to give several optima."""
+        model = self.model
+        rates = [process.mean_rate for process in model.as_written.processes]
+        if not model.machine.direction or model.site_classes or len(rates) < 2 or min(rates) <= 0:
+            return None
+        step = (max(rates) / min(rates)) ** (1 / (len(rates) - 1))
+        return step if step > _LEAST_STEP_IN_SPEED else None
 
     def observe(self, alignment: Alignment) -> Observed:
         alphabet = self.model.grammar.alphabet
@@ -194,7 +207,21 @@ class TreeModel:
         found = fit_lengths(expect, problem.tree.lengths, free, self.bounds, self.max_rounds)
         if found is None and self.model.grammar.reading.require_parse:
             raise explain_impossible(setting, alignment)
-        return found
+        if found is None or self._step_in_speed is None or not free[1:].all():
+            return found
+
+        def log_likelihood(lengths: np.ndarray) -> float:
+            return problem.log_likelihood(setting, lengths)
+
+        # On a longer tree a slower state does a faster one's job, which may be a better optimum; and the reverse.
+        factors = self._step_in_speed ** np.array([-1, -0.5, 0.5, 1])
+        starts = [np.concatenate([found[:1], found[1:] * factor]) for factor in factors]
+        scores = list(map(log_likelihood, starts))
+        reached = log_likelihood(found)
+        if max(scores) < reached - _WITHIN_REACH:
+            return found
+        other = fit_lengths(expect, starts[np.argmax(scores)], free, self.bounds, self.max_rounds)
+        return other if other is not None and log_likelihood(other) > reached + TOLERANCE else found
 
     def attach_rows(self, data: Observed, tree: Tree, scale: float = 1.0) -> Tree:
         """The tree's lengths times `scale` are in the grammar's unit."""

@@ -36,6 +36,14 @@ class Piece(NamedTuple):
     sign: int = 1
 
 
+class SitesOfUnit(NamedTuple):
+    """`log_likelihoods[class, pattern]` is for each distinct site, of which the data have `weights`."""
+
+    unit: int
+    log_likelihoods: np.ndarray
+    weights: np.ndarray
+
+
 @dataclass
 class Estimate:
     """An E-step at these weights and lengths. `lengths` and `trees` have an entry for each alignment."""
@@ -152,11 +160,12 @@ def _rates(job: _Job, batch: list[_Built]) -> list[TreeScore]:
     return [substitution_rates(setting, problem) for problem, setting, _ in _problems(job, batch)]
 
 
-def _site_likelihoods(states: list[int] | None, job: _Job, batch: list[_Built]) -> list[tuple[np.ndarray, np.ndarray]]:
+def _site_likelihoods(states: list[int] | None, job: _Job, batch: list[_Built]) -> list[SitesOfUnit]:
     found = []
-    for problem, setting, lengths in _problems(job, batch):
+    for built, (problem, setting, lengths) in zip(batch, _problems(job, batch), strict=True):
         if patterns := problem.site_patterns:
-            found.append((patterns.log_likelihoods(problem.table(setting, lengths, states)), patterns.weights))
+            log_likelihoods = patterns.log_likelihoods(problem.table(setting, lengths, states))
+            found.append(SitesOfUnit(built.unit, log_likelihoods, patterns.weights))
     return found
 
 
@@ -320,16 +329,21 @@ class Corpus:
 
     def site_likelihoods(
         self, values: np.ndarray, lengths: list[np.ndarray], states: list[int] | None = None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Of independent sites: log L[class, pattern] and the patterns' weights, with the alignments end to end.
+    ) -> list[SitesOfUnit]:
+        """Of independent sites, with each unit's alignments end to end.
 
         If only some `states` are wanted, the other classes' numbers mean nothing.
         """
-        batches = self._resident.map(partial(_site_likelihoods, states), self._jobs(values, lengths))
-        found = [pair for pairs in batches for pair in pairs]
-        if not found:
-            return np.zeros((0, 0)), np.zeros(0)
-        return np.hstack([logs for logs, _ in found]), np.concatenate([weights for _, weights in found])
+        by_unit = defaultdict(list)
+        for batch in self._resident.map(partial(_site_likelihoods, states), self._jobs(values, lengths)):
+            for sites in batch:
+                by_unit[sites.unit].append(sites)
+        found = []
+        for unit, parts in by_unit.items():
+            log_likelihoods = np.hstack([part.log_likelihoods for part in parts])
+            weights = np.concatenate([part.weights for part in parts])
+            found.append(SitesOfUnit(unit, log_likelihoods, weights))
+        return found
 
     def estimate(
         self,
