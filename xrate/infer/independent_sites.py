@@ -142,7 +142,8 @@ class Mixture:
         self._table_size = len(table)
         self._edge_weights = edge_weights
         weights = patterns.classes.weights(edge_weights)
-        shares, ending = weights[:-1], weights[-1]
+        shares = weights[:-1]
+        ending = weights[-1]
         self.log_weight = -math.inf
         if ending > 0 and shares.any():
             logs, self._posteriors = mix(patterns.log_likelihoods(table), shares)

@@ -34,10 +34,6 @@ class Expansion:
     def reads_data(self) -> bool:
         return bool(self.observations.answers or self._counter)
 
-    @property
-    def reads_tree(self) -> bool:
-        return self.observations.include(Survey.node_count, Survey.node_names, Survey.branch_labels)
-
     def serves(self, context: MacroContext, survey: Survey) -> bool:
         same_choices = self.settings == context.settings and self.genetic_code == context.genetic_code
         return same_choices and self.observations.hold_for(survey)

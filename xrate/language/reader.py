@@ -41,7 +41,7 @@ class GrammarFile:
     """A parsed grammar file, or the rate matrix of another program's file, whose `tree` it may have.
 
     Macros may look at the data, so it can give different grammars for different alignments. After `grammars`,
-    `options` holds the value in force of each option, and `saw_data` and `saw_tree` tell what the result depends on.
+    `options` holds the value in force of each option, and `saw_data` tells whether the result depends on the data.
     """
 
     def __init__(self, text: str, path: str = "<grammar>", warn: Warn = _log_warning) -> None:
@@ -49,7 +49,6 @@ class GrammarFile:
         self.warn = warn
         self.options: dict[str, str] = {}
         self.saw_data = False
-        self.saw_tree = False
         self._expansions: list[Expansion] = []  # the latest to be used comes first
         self._surveys: dict[type, Survey] = {}
 
@@ -82,7 +81,6 @@ class GrammarFile:
             expansion = self._expansion_for(context, survey)
             self.options = expansion.options
             self.saw_data = expansion.reads_data
-            self.saw_tree = expansion.reads_tree
         return expansion.bound_to(survey)
 
     def _survey_of(self, alignments: Iterable[Alignment]) -> Survey:

@@ -131,6 +131,3 @@ class Observations:
     def hold_for(self, survey: Survey) -> bool:
         """Questions are put in their first order, because an answer may decide whether the next one makes sense."""
         return all(question(survey, *arguments) == answer for (question, arguments), answer in self.answers.items())
-
-    def include(self, *questions: Callable) -> bool:
-        return any(question in questions for question, _ in self.answers)

@@ -64,8 +64,10 @@ class Alignment:
     partitions: Mapping[str, np.ndarray] = field(default_factory=dict)  # each one's columns, counted from 0
 
     def __repr__(self) -> str:
-        more = ", a tree" * (self.tree is not None) + "".join(f", {tag}" for tag in self.gc)
-        return f"<Alignment {self.name}: {len(self.rows):,} x {self.width:,}{more}>"
+        parts = [f"{len(self.rows):,} x {self.width:,}"]
+        if self.tree is not None:
+            parts.append("a tree")
+        return f"<Alignment {self.name}: {', '.join([*parts, *self.gc])}>"
 
     @property
     def width(self) -> int:
@@ -108,11 +110,9 @@ class Alignment:
     @cached_property
     def placed(self) -> np.ndarray:
         """The columns that results are reported for: with a locus, those where the reference has a residue."""
-        return (
-            ~np.isin(code_points(self.reference), code_points(self.gaps + NO_DATA))
-            if self.locus
-            else np.ones(self.width, bool)
-        )
+        if not self.locus:
+            return np.ones(self.width, bool)
+        return ~np.isin(code_points(self.reference), code_points(self.gaps + NO_DATA))
 
     @cached_property
     def insertions(self) -> np.ndarray | None:
@@ -136,9 +136,9 @@ class Alignment:
         return self if self.insertions is None else self.with_columns(np.flatnonzero(~self.insertions))
 
     def where(self, column: int) -> str:
-        return (
-            f"{self.name}:{self.boundaries[column] + 1}" if self.locus else f"column {self.first_column + column + 1}"
-        )
+        if self.locus:
+            return f"{self.name}:{self.boundaries[column] + 1}"
+        return f"column {self.first_column + column + 1}"
 
     def section(self, start: int, end: int) -> "Alignment":
         if (start, end) == (0, self.width):
@@ -147,14 +147,16 @@ class Alignment:
         if locus:
             gaps = sum(self.reference.count(gap, 0, start) for gap in set(self.gaps))
             locus = locus._replace(start=locus.start + start - gaps, continues=False)
-        rows, gc = ({name: text[start:end] for name, text in lines.items()} for lines in (self.rows, self.gc))
+        rows = {name: row[start:end] for name, row in self.rows.items()}
+        gc = {tag: row[start:end] for tag, row in self.gc.items()}
         return replace(self, rows=rows, gc=gc, gr={}, locus=locus, first_column=self.first_column + start)
 
     def followed_by(self, *later: "Alignment") -> "Alignment":
         """They must have the same rows and `#=GC` tags."""
         parts = self, *later
         rows = {name: "".join(part.rows[name] for part in parts) for name in self.rows}
-        return replace(self, rows=rows, gc={tag: "".join(part.gc[tag] for part in parts) for tag in self.gc}, gr={})
+        gc = {tag: "".join(part.gc[tag] for part in parts) for tag in self.gc}
+        return replace(self, rows=rows, gc=gc, gr={})
 
     def with_tree(self, tree: Tree) -> "Alignment":
         return replace(self, tree=tree, newick=())
@@ -171,10 +173,10 @@ class Alignment:
         return replace(self.with_columns(columns), gc=gc, partitions={}, row_lines={})
 
     def origin_of(self, name: str, column: int) -> Origin:
-        line = next(
-            (line for line, end in self.row_lines.get(name, ()) if self.first_column + column < end), self.origin.line
-        )
-        return Origin(self.origin.path, line)
+        for line, end in self.row_lines.get(name, ()):
+            if self.first_column + column < end:
+                return Origin(self.origin.path, line)
+        return self.origin
 
     def encode(self, alphabet: Alphabet) -> np.ndarray:
         """[row, column] symbols of `alphabet`."""
@@ -199,10 +201,8 @@ class Alignment:
 
     def _foreign_letter(self, name: str, column: int, alphabet: Alphabet) -> AlignmentError:
         letter = self.rows[name][column]
-        cause = (
-            f"row {name}, {self.where(column)}: {letter!r} is not in the grammar's "
-            f"{alphabet.name + ' ' if alphabet.name else ''}alphabet ({' '.join(alphabet.tokens)})"
-        )
+        described = f"{alphabet.name} alphabet ({' '.join(alphabet.tokens)})".lstrip()
+        cause = f"row {name}, {self.where(column)}: {letter!r} is not in the grammar's {described}"
         if len(alphabet.tokens) <= 5 and len(set(self.rows[name].lower()) & set("eflipq")) > 1:
             cause += "; this looks like protein, which needs a protein grammar"
         return AlignmentError(cause, self.origin_of(name, column))
