@@ -165,6 +165,17 @@ def genes(options):
     yield result("`xgene` on *E. coli*", runs[0].seconds, "Prodigal", runs[1].seconds, note)
 
 
+def real_conservation(options):
+    phastcons = need(shutil.which("phastCons"), "phast")
+    for name in ("ENr334", "ztritici_chr8"):
+        tree = data_file(options, f"genome/{name}.nh")
+        maf = gzip.decompress(data_file(options, f"genome/{name}.maf.gz").read_bytes())
+        Path("in.maf").write_bytes(b"##maf version=1\n" + maf)
+        ours = timed("xrate", "in.maf", "--newick", tree, "-p", "conserved", *ONE_CORE, repeats=2)
+        peer = timed(phastcons, *phast_model(tree.read_text()), "-i", "MAF", "in.maf", "neutral.mod", repeats=2)
+        yield result(f"conservation track of {name}", ours.seconds, "phastCons", peer.seconds)
+
+
 def conservation(options):
     phastcons, tree = need(shutil.which("phastCons"), "phast"), random_tree(20, options.seed, rooted=True)
     (rows,) = simulate("conserved", tree, 2_000_000, options.seed)
@@ -178,4 +189,4 @@ def conservation(options):
     yield result("conservation track and best path, 20 x 2,000,000", ours.seconds, "phastCons", peer.seconds, note)
 
 
-JOBS = [gtr, protein, m0, site_models, conservation, rna, neighbor_joining, genes]
+JOBS = [gtr, protein, m0, site_models, conservation, real_conservation, rna, neighbor_joining, genes]
