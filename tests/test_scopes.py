@@ -155,3 +155,19 @@ def test_one_partition_of_two_letters_leaves_the_others_their_standard_errors(xr
     data = api.read_alignments(alignment, partitions=partitions)
     errors = api.train("gtr", data, scopes={"*": "partition"}).standard_errors()
     assert errors.get("mu[one]", errors.get("mu[two]")) < 1
+
+
+def test_a_partition_may_not_split_codons(xrate):
+    assert "splits the sites" in xrate.error(GENE, "-p", "m0", "--partitions", "codon", "--scope", "omega=partition")
+
+
+def test_alignments_with_the_same_rows_keep_their_own_values(genes):
+    longer = replace(genes[0].with_tree(genes[0].tree.with_lengths(genes[0].tree.lengths * 3)), gf=(("ID", "longer"),))
+    fit = api.train("hky85", [genes[0], longer], scopes={"mu": "alignment"})
+    assert api.score(fit.grammar, fit.alignments) == pytest.approx([fit.log_likelihood / 2] * 2, abs=0.01)
+
+
+def test_single_sequences_leave_the_rates_alone():
+    fit = api.train("hky85", api.Alignment({"A": "aacgtttt"}))
+    assert (fit.free_parameters, list(fit.estimates)) == (3, ["pi_a", "pi_c", "pi_g", "pi_t"])
+    assert fit.grammar.parameters["kappa"] == api.load_grammar("hky85").parameters["kappa"]

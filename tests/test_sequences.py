@@ -136,7 +136,7 @@ def test_pseudoknots_get_other_brackets(xrate):
 
 def test_dna_under_a_protein_grammar_is_an_error(xrate):
     assert "is DNA or RNA" in xrate.error(fasta({"gene": "ACGT" * 10}), "--unaligned", "-g", "aa", "--table")
-    assert xrate(fasta({"protein": "ACGT" * 10 + "W"}), "--unaligned", "-g", "aa", "--table").err == ""
+    assert xrate(fasta({"protein": "ACGT" * 10 + "WKL"}), "--unaligned", "-g", "aa", "--table").err == ""
 
 
 def test_biopython_records_are_single_sequences():

@@ -95,8 +95,10 @@ class Comparison:
 
     def table(self) -> list[list[str]]:
         rows = [list(_HEADINGS)]
+        sites = max(1, *(fit.sites for fit in self.fits))  # beside a model of bases, a codon model counts columns too
         for name, fit, test in zip(self.names, self.fits, self.tests, strict=True):
-            row = [name, f"{fit.log_likelihood:.4f}", str(fit.free_parameters), f"{fit.aic:.4f}", f"{fit.bic:.4f}"]
+            bic = fit.free_parameters * math.log(sites) - 2 * fit.log_likelihood
+            row = [name, f"{fit.log_likelihood:.4f}", str(fit.free_parameters), f"{fit.aic:.4f}", f"{bic:.4f}"]
             if test is None:
                 row += ["-"] * 5
             else:

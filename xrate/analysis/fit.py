@@ -101,11 +101,12 @@ class Fit:
         mean = self._grammar_at(values.mean(axis=0), first_tree)
         if any(unit.partition is not None for unit in data.space.units):
             return replace(self.source.holding(mean), has_partition_values=True)
-        own = {
-            self.inputs[unit.alignment].digest: self._grammar_at(values[number], unit.alignment)
-            for number, unit in enumerate(data.space.units)
-            if unit.alignment is not None
-        }
+        own: dict[str, dict[str, Grammar]] = {}
+        for number, unit in enumerate(data.space.units):
+            if unit.alignment is not None:
+                alignment = self.inputs[unit.alignment]
+                by_name = own.setdefault(alignment.digest, {})
+                by_name[alignment.name] = self._grammar_at(values[number], unit.alignment)
         return self.source.holding(mean, own=own)
 
     @cached_property

@@ -31,6 +31,9 @@ log = logging.getLogger("xrate")
 STAND_IN = Alignment({"A": "-", "B": "-"}, parse_tree("(A:0.1,B:0.1)root;"))
 _MODELS_KEPT = 16
 
+# Those that were trained for one alignment each, by the digest of its rows and then by its name.
+OwnGrammars = Mapping[str, Mapping[str, Grammar]]
+
 
 class RateMatrix(NamedTuple):
     """One chain in numbers. `rates[i, j]` is the rate from state i to state j, and each row sums to zero."""
@@ -64,7 +67,7 @@ class PhyloGrammar:
     _chosen: str | None = None
     _changes: tuple[Callable[[Grammar], Grammar], ...] = ()
     _expanded: tuple[Grammar, ...] = ()
-    _own: Mapping[str, Grammar] = field(default_factory=dict)  # trained for one alignment each, by its digest
+    _own: OwnGrammars = field(default_factory=dict)
     has_partition_values: bool = False
 
     def __getstate__(self) -> dict:
@@ -72,8 +75,8 @@ class PhyloGrammar:
 
     def expand(self, data: Sequence[Alignment] = ()) -> list[Grammar]:
         """The internal form of each grammar of the file, with macros that have seen all of `data`."""
-        if self._own and len(data) == 1 and data[0].digest in self._own:
-            return [self._own[data[0].digest]]
+        if self._own and len(data) == 1 and (by_name := self._own.get(data[0].digest)):
+            return [by_name.get(data[0].name) or next(iter(by_name.values()))]
         if self._expanded or self._file is None:
             return list(self._expanded)
         seen = data.fragments if isinstance(data, Genome) else [each.without_insertions() for each in data]
@@ -113,7 +116,7 @@ class PhyloGrammar:
             self._compiled[key] = model
         return model if model.grammar is grammar else model.for_values_of(grammar)
 
-    def holding(self, *grammars: Grammar, own: Mapping[str, Grammar] | None = None) -> "PhyloGrammar":
+    def holding(self, *grammars: Grammar, own: OwnGrammars | None = None) -> "PhyloGrammar":
         """The same settings round other internal forms."""
         return replace(self, _expanded=grammars, _changes=(), _own=own or {})
 
@@ -213,7 +216,10 @@ class PhyloGrammar:
 
     def _changed(self, change: Callable[[Grammar], Grammar]) -> "PhyloGrammar":
         if self._expanded or not self.reads_data:
-            own = {digest: change(grammar) for digest, grammar in self._own.items()}
+            own = {
+                digest: {name: change(grammar) for name, grammar in by_name.items()}
+                for digest, by_name in self._own.items()
+            }
             return self.holding(*map(change, self.definitions), own=own)
         return replace(self, _changes=(*self._changes, change))
 

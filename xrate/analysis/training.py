@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Unpack
 
-from xrate.analysis.alignments import AlignmentsLike, as_data, checked, first_of
+from xrate.analysis.alignments import AlignmentsLike, Genome, as_data, checked, first_of
 from xrate.analysis.batch import OnError, attempt
 from xrate.analysis.fit import Fit
 from xrate.analysis.grammars import PhyloGrammar
@@ -34,8 +34,13 @@ def train(
     """
     source = as_grammar(grammar)
     plan = TrainingPlan.of(keywords)
-    prepared = plan.prepare([source], alignments, on_error)
-    return TrainingRun(source, prepared, plan, on_round, on_error).run()
+    data = as_data(alignments)
+    fit = TrainingRun(source, plan.prepare([source], data, on_error), plan, on_round, on_error).run()
+    if isinstance(data, Genome) or not data.labels:
+        return fit
+    # The rows that were made from the labels would only come back as the trained grammar's prediction.
+    given_rows = {(each.origin, each.number): each.gc for each in data}
+    return replace(fit, inputs=[replace(each, gc=given_rows[each.origin, each.number]) for each in fit.inputs])
 
 
 def _fit_alone(source: PhyloGrammar, plan: TrainingPlan, alignment: Alignment) -> Fit | XrateError:

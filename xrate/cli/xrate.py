@@ -112,10 +112,8 @@ def _predicts_afresh(arguments: SimpleNamespace, grammar: PhyloGrammar, data: Da
             rows = some_of(offer_of(grammar.expand(first_of(data))).rows) or "that the grammar annotates"
             raise XrateError(f"--constrain needs a #=GC row {rows} in the input, and one that xrate did not predict")
         return False
-    # Labels that the grammar has just been trained on would only come back as its prediction.
-    was_taught = data.labels is not None and inputs.trains(arguments)
     is_default = arguments.ignore_annotation is None and arguments.afresh_by_default and data.labels is None
-    return bool(arguments.ignore_annotation or was_taught or is_default)
+    return bool(arguments.ignore_annotation or is_default)
 
 
 def _with_agreement_logged(results: Iterable[Result]) -> Iterator[Result]:

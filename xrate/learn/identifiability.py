@@ -1,10 +1,10 @@
-"""Parameters of lineage models that no data could determine, given which branches use which chains."""
+"""Parameters that no data could determine, given which branches use which chains."""
 
 from collections.abc import Mapping
 
 import numpy as np
 
-from xrate.learn.parameter_space import ParameterSpace
+from xrate.learn.parameter_space import ParameterSpace, names_in
 from xrate.learn.time_scale import RateResponse
 from xrate.model.grammar import Grammar
 
@@ -24,6 +24,20 @@ def unused_parameters(space: ParameterSpace, kinds: BranchKinds) -> list[str]:
     in_any = set().union(*by_chain)
     in_used = set().union(*(by_chain[chain] for chains in kinds for chain in chains))
     return [name for name in dict.fromkeys(space.names) if name in in_any - in_used]
+
+
+def only_in_rates(space: ParameterSpace) -> list[str]:
+    """Those that matter only along a branch, and so not to single sequences."""
+    weights = space.model.weights
+    expressions = space.source.expressions[: weights.parameters.start]
+    is_rate = np.zeros(len(expressions), bool)
+    for rates in weights.rates:
+        is_rate[rates] = True
+    if not is_rate.any():
+        return []
+    in_rates = names_in([expressions[k] for k in np.flatnonzero(is_rate)])
+    elsewhere = names_in([expressions[k] for k in np.flatnonzero(~is_rate)])
+    return [name for name in dict.fromkeys(space.names) if name in in_rates and name not in elsewhere]
 
 
 def lineage_speeds(space: ParameterSpace, kinds: BranchKinds) -> list[str]:

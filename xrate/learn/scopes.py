@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
+import numpy as np
+
 from xrate.model.alignment import Alignment
 from xrate.model.errors import AlignmentError, GrammarError, XrateError, some_of, suggestion
 
@@ -56,12 +58,16 @@ def check_scopes(scopes: Mapping[str, str], names: Sequence[str]) -> None:
             raise GrammarError(f"no parameter that is trained or counted is named {pattern!r}{hint}")
 
 
-def units_of(alignment: Alignment, number: int, scopes: Mapping[str, str]) -> dict[Unit, Alignment]:
-    """The data of one alignment, by their unit."""
+def units_of(alignment: Alignment, number: int, scopes: Mapping[str, str], period: int) -> dict[Unit, Alignment]:
+    """The data of one alignment, by their unit. The grammar reads `period` columns at a time."""
     kinds = set(scopes.values())
     owner = number if kinds & {ALIGNMENT, BOTH} else None
     if not kinds & {PARTITION, BOTH}:
         return {Unit(owner): alignment}
     if not alignment.partitions:
         raise AlignmentError(f"{alignment.name} has no partitions; give them with --partitions", alignment.origin)
+    for name, columns in alignment.partitions.items():
+        if (np.bincount(columns // period) % period).any():
+            cause = f"partition {name} of {alignment.name} splits the sites of {period} columns that the grammar reads"
+            raise AlignmentError(cause, alignment.origin)
     return {Unit(owner, name): alignment.partition(name) for name in alignment.partitions}

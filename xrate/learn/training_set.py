@@ -13,7 +13,7 @@ from xrate.infer.model import Setting
 from xrate.infer.problem import NO_TREE
 from xrate.language.counted_groups import independent_counts
 from xrate.learn.branch_lengths import FreeLengths, LengthBounds
-from xrate.learn.identifiability import is_unmarked, lineage_speeds, unused_parameters
+from xrate.learn.identifiability import is_unmarked, lineage_speeds, only_in_rates, unused_parameters
 from xrate.learn.options import TrainingOptions
 from xrate.learn.parameter_space import Parameterisation, ParameterSpace
 from xrate.learn.scopes import SHARED, Unit, check_scopes, scope_of, units_of
@@ -68,13 +68,16 @@ class TrainingSet:
         self.undetermined: list[str] = []
 
         check_scopes(options.scopes, self.source.scopable_names(options.fixed))
-        self._data_by_unit = [units_of(each, number, options.scopes) for number, each in enumerate(alignments)]
+        period = self.model.machine.period
+        self._data_by_unit = [units_of(each, number, options.scopes, period) for number, each in enumerate(alignments)]
         self._unit_numbers = {unit: number for number, unit in enumerate(self._units())}
         self._given = self._counted_apart(counted)
         self.space = self._space(options.fixed)
         self.start = self._screen()
-        if self.start and grammar.hybrids:
-            self._hold_undetermined()
+        if self.start and not self.trees_with_branches:
+            self._hold(only_in_rates(self.space))
+        elif self.start and grammar.hybrids:
+            self._hold(self._undetermined_by_lineages())
 
     def _units(self) -> list[Unit]:
         return list(dict.fromkeys(unit for by_unit in self._data_by_unit for unit in by_unit))
@@ -151,23 +154,24 @@ class TrainingSet:
             row[:] = np.array(self.model.components(chain))[chosen]
         return found
 
-    def _hold_undetermined(self) -> None:
+    def _undetermined_by_lineages(self) -> list[str]:
         branch_kinds: dict[frozenset[int], bool] = {}
         for tree in self.trees_with_branches:
             free = set(self.branches.nodes.get(tree, np.zeros(0)).tolist())
             for node, chains in enumerate(self.chains_on_branches(tree).T.tolist()[1:], 1):
                 kind = frozenset(chains)
                 branch_kinds[kind] = branch_kinds.get(kind, True) and node in free
-        if not branch_kinds:
-            return
         unused = unused_parameters(self.space, branch_kinds)
         if unused and is_unmarked(self.model.grammar, branch_kinds) and self.options.max_rounds != 0:
             cause = f"no branch of the tree is marked, so {some_of(unused)} cannot be fitted"
             remedy = "mark branches with #1 or with #=GS lines, or name them, as in --set clade=A::B"
             raise TreeError(f"{cause}; {remedy}", self.alignments[0].origin)
-        self.undetermined = unused + lineage_speeds(self.space, branch_kinds)
-        if self.undetermined:
-            self.space = self._space({*self.options.fixed, *self.undetermined})
+        return unused + lineage_speeds(self.space, branch_kinds)
+
+    def _hold(self, undetermined: list[str]) -> None:
+        self.undetermined = undetermined
+        if undetermined:
+            self.space = self._space({*self.options.fixed, *undetermined})
 
     @cached_property
     def time_exponents(self) -> np.ndarray | None:
