@@ -159,7 +159,8 @@ def test_ctrl_c_keeps_what_training_has_learnt(xrate, where):
         rest = process.communicate(timeout=60)[1]
     finally:
         process.kill()
-    assert process.returncode == 130 and all(line.startswith(("EM it", "Compiling")) for line in rest.splitlines()[1:])
+    assert process.returncode == 130
+    assert [line for line in rest.splitlines()[1:] if not line.startswith(("EM it", "Compiling"))] == []
     assert sorted(os.listdir()) == ["in.eg", "in.stk"]
     assert xrate("in.stk", "-g", "in.eg", "-s").score() > xrate("in.stk", "-g", write("old.eg", UNIFORM), "-s").score()
 
