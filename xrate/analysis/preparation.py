@@ -169,7 +169,10 @@ class Preparer:
     def _single(self, sequence: Alignment) -> Prepared:
         """There may be millions, and most have nothing to clean."""
         is_plain = self._stops is not None and not (self._stops or sequence.gc or sequence.gr)
-        return Prepared(sequence if is_plain else self._cleaned(sequence))
+        if not is_plain:
+            return Prepared(self._cleaned(sequence))
+        self._require_protein(sequence)
+        return Prepared(sequence)
 
     def each(self, data: Iterable[Alignment]) -> Iterator[Prepared | XrateError]:
         with self.warnings:
