@@ -91,7 +91,7 @@ class _Annotator:
 
     def _tasks(self, alignments: Iterable[Alignment]) -> Iterator[_Task]:
         """A grammar whose macros read the data is expanded for each alignment apart."""
-        if self.grammar.reads_data or (self.null and self.null.reads_data):
+        if self.grammar.differs_by_alignment or (self.null and self.null.differs_by_alignment):
             for alignment in alignments:
                 panel = self._panel([alignment])
                 yield _task(alignment, panel, _plan(panel))

@@ -41,6 +41,8 @@ def evaluate(
 ) -> dict[str, Any]:
     """As `Fit.summary`, with its `extras`. A grammar that reads the data is a model of each alignment apart."""
     keywords = keywords | {"max_rounds": 0}
+    if not grammar.differs_by_alignment:
+        grammar = grammar.for_data([])
     if isinstance(data, Genome) or len(data) == 1 or not grammar.reads_data:
         return train(grammar, data, on_error=on_error, **keywords).summary(**extras)
     fits = settled(fit_each(grammar, data, **keywords), on_error)

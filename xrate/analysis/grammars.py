@@ -94,7 +94,7 @@ class PhyloGrammar:
 
     def models(self, data: Sequence[Alignment]) -> list[Model]:
         """`expand`, compiled. Grammars that differ only in their values are compiled once."""
-        if not self.reads_data:
+        if not self.differs_by_alignment:
             return self._constant_models
         return [self._model_of(each) for each in self.expand(data)]
 
@@ -151,10 +151,17 @@ class PhyloGrammar:
 
     @cached_property
     def reads_data(self) -> bool:
-        """Whether it can differ from one alignment to another."""
+        """Whether `expand` can give different grammars for different data."""
         if self._expanded or self._file is None:
             return bool(self._own)
         return self.needs_data or self._file.saw_data
+
+    @cached_property
+    def differs_by_alignment(self) -> bool:
+        """Whether it does so when it scores and annotates. Starting values follow the data only in training."""
+        if not self.reads_data:
+            return False
+        return self._file is None or self.needs_data or bool(self._own) or not self._file.only_starts_from_data
 
     @property
     def is_expanded(self) -> bool:

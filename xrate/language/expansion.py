@@ -34,6 +34,12 @@ class Expansion:
     def reads_data(self) -> bool:
         return bool(self.observations.answers or self._counter)
 
+    @property
+    def only_starts_from_data(self) -> bool:
+        """Whether the data decide nothing but where training starts."""
+        questions = {question for question, _ in self.observations.answers}
+        return questions == {Survey.rounded_frequency} and not self._counter
+
     def serves(self, context: MacroContext, survey: Survey) -> bool:
         same_choices = self.settings == context.settings and self.genetic_code == context.genetic_code
         return same_choices and self.observations.hold_for(survey)

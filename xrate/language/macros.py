@@ -368,7 +368,7 @@ class Expander:
             raise GrammarError("expected (&rounded-frequency STEP TOKEN...), with a step of at most 1", form.origin)
         tokens = frozenset(number for number in numbers if number is not None)
         wanted = Counts(spellings_of(alphabet), period=1)
-        out.append(number_text(self._ask_of_data(Survey.rounded_frequency, form, wanted, tokens, step)))
+        out.append(number_text(self.observations.ask(self.survey, Survey.rounded_frequency, wanted, tokens, step)))
 
     def _count_nodes(self, kind: str, form: Form) -> int:
         return self._ask_of_data(Survey.node_count, form, kind)

@@ -49,6 +49,7 @@ class GrammarFile:
         self.warn = warn
         self.options: dict[str, str] = {}
         self.saw_data = False
+        self.only_starts_from_data = False
         self._expansions: list[Expansion] = []  # the latest to be used comes first
         self._surveys: dict[type, Survey] = {}
 
@@ -81,6 +82,7 @@ class GrammarFile:
             expansion = self._expansion_for(context, survey)
             self.options = expansion.options
             self.saw_data = expansion.reads_data
+            self.only_starts_from_data = expansion.only_starts_from_data
         return expansion.bound_to(survey)
 
     def _survey_of(self, alignments: Iterable[Alignment]) -> Survey:

@@ -99,7 +99,7 @@ class Survey:
         return [as_shares(row).tolist() for row in counts]
 
     def rounded_frequency(self, wanted: Counts, tokens: frozenset[int], step: float) -> float:
-        """The summed frequency of `tokens`, as the nearest multiple of `step`."""
+        """The summed frequency of `tokens`, as the nearest multiple of `step`. With no data, all tokens are equal."""
         (frequencies,) = self.token_frequencies(wanted)
         return min(round(sum(frequencies[token] for token in tokens) / step) * step, 1.0)
 
