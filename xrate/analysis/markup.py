@@ -1,7 +1,7 @@
 """Results as lines of text, for Stockholm markup and for GFF files."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -126,9 +126,10 @@ def _subjects(lines: Iterable[tuple[str, str]]) -> Iterator[tuple[str, ...]]:
 
 def with_result_lines(alignment: Alignment, lines: list[tuple[str, str]], new_rows: Iterable[str]) -> Alignment:
     """With these `#=GF` lines last, in place of any on the same subjects."""
-    if not alignment.gf:
-        return replace(alignment, gf=tuple(lines))
+    earlier = {tag for tag, _ in alignment.gf}
+    if AGREEMENT not in earlier and earlier.isdisjoint(tag for tag, _ in lines):
+        return alignment.with_markup((*alignment.gf, *lines), alignment.gc)
     superseded = {*_subjects(lines), *((AGREEMENT, tag) for tag in new_rows)}
     subjects = _subjects(alignment.gf)
     kept = [line for line, subject in zip(alignment.gf, subjects, strict=True) if subject not in superseded]
-    return replace(alignment, gf=(*kept, *lines))
+    return alignment.with_markup((*kept, *lines), alignment.gc)

@@ -129,9 +129,9 @@ class Result:
             )
         lines = [(markup.AGREEMENT, f"{tag} {found}") for tag, found in self.agreement.items()]
         lines += [(tag, markup.format_score(score)) for tag, score in self.tagged_scores()]
-        if tracks:
+        if tracks and self.tracks:
             lines += [("WIG", line) for line in markup.wiggle_lines(self.input, self.tracks)]
-        if gff:
+        if gff and (self.features or len(self.spans) or self.odds):
             lines += [("GFF", line) for line in self.gff_lines(markup.GffNumbering())]
         return markup.with_result_lines(alignment, lines, self.annotated_rows)
 

@@ -66,10 +66,11 @@ def check_name(name: str, path: str, line: int) -> None:
 def written_names(alignment: Alignment) -> dict[str, str]:
     """Rows that are named after a tree's nodes, as ancestors and simulated rows are, may have blanks in their names."""
     names = {name: row_name(name) for name in alignment.rows}
-    for name, count in Counter(names.values()).items():
+    for name in names.values():
         check_name(name, *alignment.origin)
-        if count > 1:
-            raise AlignmentError(f"{count} rows would be written as {name}; rename one", alignment.origin)
+    if len(set(names.values())) < len(names):
+        ((name, count),) = Counter(names.values()).most_common(1)
+        raise AlignmentError(f"{count} rows would be written as {name}; rename one", alignment.origin)
     return names
 
 

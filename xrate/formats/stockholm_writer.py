@@ -45,9 +45,11 @@ def _file_markup(alignment: Alignment) -> list[tuple[str, str]]:
 
 def _with_rows_for_marked_nodes(alignment: Alignment) -> Alignment:
     """Other programs refuse markup for a name that has no row, so a node of the tree gets a row of missing data."""
+    if alignment.tree is None:
+        return alignment
     marked = {name for name, _, _ in alignment.gs}.union(alignment.gr)
     absent = marked.difference(alignment.rows)
-    if not absent or alignment.tree is None:
+    if not absent:
         return alignment
     present = set(map(row_name, alignment.rows))
     rows = dict(alignment.rows)
@@ -120,7 +122,9 @@ def _lines(alignment: Alignment, tokens: str) -> list[_Line]:
     alignment = _with_rows_for_marked_nodes(alignment)
     names = written_names(alignment)
     spellings = _respellings(alignment, tokens)
-    lines = _file_lines(alignment) + _sequence_lines(alignment, list(names.values()))
+    lines = _file_lines(alignment)
+    if alignment.gs:
+        lines += _sequence_lines(alignment, list(names.values()))
     for name in dict.fromkeys([*alignment.rows, *alignment.gr]):
         if name in names:
             lines.append((names[name], _loadable_row(alignment.rows[name], spellings)))
@@ -139,5 +143,5 @@ def stockholm_text(alignment: Alignment, tokens: str = "") -> Iterator[str]:
     batch = max(1, _CHARACTERS_AT_ONCE // (alignment.width + 100))
     for first in range(0, len(lines), batch):
         part = lines[first : first + batch]
-        yield "".join([f"{label:{width}} {text}\n" if text else f"{label}\n" for label, text in part])
+        yield "".join([f"{label.ljust(width)} {text}\n" if text else f"{label}\n" for label, text in part])
     yield "//\n"

@@ -161,6 +161,12 @@ class Alignment:
     def with_tree(self, tree: Tree) -> "Alignment":
         return replace(self, tree=tree, newick=())
 
+    def with_markup(self, gf: tuple[tuple[str, str], ...], gc: Mapping[str, str]) -> "Alignment":
+        """As `replace` would give, which takes longer than all the rest of labelling a short sequence."""
+        marked = object.__new__(type(self))
+        marked.__dict__.update(self.__dict__, gf=gf, gc=gc)
+        return marked
+
     def with_columns(self, columns: np.ndarray) -> "Alignment":
         """Just these columns of the rows, with no per-column markup."""
         rows = {name: from_code_points(code_points(row)[columns]) for name, row in self.rows.items()}

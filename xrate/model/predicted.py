@@ -6,7 +6,6 @@ gave in its place, if any, is kept. A row that no longer has its checksum has be
 
 import zlib
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from typing import NamedTuple
 
 from xrate.model.alignment import Alignment
@@ -38,6 +37,8 @@ def marks_in(alignment: Alignment) -> dict[str, Mark]:
 
 def predicted_tags(alignment: Alignment) -> dict[str, str]:
     """Each with the tag of the row that the user gave in its place, or with ""."""
+    if not alignment.gc:
+        return {}
     marks = marks_in(alignment).items()
     return {tag: kept for tag, (checksum, kept) in marks if _checksum(alignment.gc.get(tag, "")) == checksum}
 
@@ -74,4 +75,4 @@ def with_predictions(alignment: Alignment, rows: Mapping[str, str], predicted: I
             kept[tag] = unused_name(_KEPT_PREFIX + tag, set(gc))
             gc[kept[tag]] = given[tag]
     gf = tuple((key, text) for key, text in alignment.gf if key != MARK or text.partition(" ")[0] not in rows)
-    return replace(alignment, gc=gc, gf=gf + mark_lines(gc, kept))
+    return alignment.with_markup(gf + mark_lines(gc, kept), gc)
