@@ -4,7 +4,7 @@
 usage: run.py [--data FOLDER] [--seed N] [JOB...]
 
 Peers: Debian's iqtree, paml, phast, quicktree, fasttree and prodigal, and PyPI's ViennaRNA. FOLDER holds the rna/,
-codon/ and bacteria/ data sets. A job whose peer or data is absent is skipped.
+codon/, selection/ and bacteria/ data sets. A job whose peer or data is absent is skipped.
 """
 
 import argparse
@@ -20,9 +20,10 @@ import engine
 import features
 import peers
 import scaling
+import selection
 from harness import DISAGREES, Skipped
 
-JOBS = {job.__name__: (module, job) for module in (peers, engine, features, scaling) for job in module.JOBS}
+JOBS = {job.__name__: (module, job) for module in (peers, selection, engine, features, scaling) for job in module.JOBS}
 
 
 def main():

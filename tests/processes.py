@@ -13,6 +13,12 @@ def dense(size, seed):
     return np.random.default_rng(seed).gamma(2, 0.5 / size, (size, size))
 
 
+def sparse(size, seed):
+    """Each state can reach the next one, and about six others."""
+    is_listed = np.roll(np.eye(size), 1, axis=1) + (np.random.default_rng(seed).random((size, size)) < 6 / size)
+    return dense(size, seed) * (is_listed > 0) * 8
+
+
 def process(rates, exit_rates=None):
     """With a uniform initial distribution."""
     pairs = np.nonzero(rates)

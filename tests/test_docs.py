@@ -15,6 +15,7 @@ from xrate.language.presets import preset_names
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 PROGRAMS = ("xrate", "xgram", "xfold", "xprot", "simgram", "xrate-compare", "xgene", "xrate-plot")
+PROGRAMS += ("xselect",)
 
 
 def files_here():

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from builders import FIVE, LOOP, chain, grammar, load, random_rows, read, rule, stockholm
 
+from xrate.language.chains import chain_numbers
 from xrate.language.context import MacroContext, code_number, sense_codons
 from xrate.language.reader import GrammarFile
 from xrate.language.sexpr import parse_sexpr
@@ -202,14 +203,34 @@ def test_a_grammar_records_its_genetic_code():
         code_number("7")
 
 
+TEMPLATE = "(chain-template (name T) (arguments (x y)) (initial (state (a)) (prob x))"
+TEMPLATE += "(mutate (from (a)) (to (c)) (rate w y)))"
+FROM_TEMPLATE = "(chain (update-policy parametric) (terminal (Y)) (template T 1 (2 w))"
+FROM_TEMPLATE += "(mutate (from (a)) (to (c)) (rate 4)))"
 HYBRID = "(hybrid-chain (terminal (H)) (row R) (components ((label slow) (terminal (X)))))"
+
+
+def test_a_template_gives_a_chain_its_entries():
+    parameters = "(rate (w 3) (y 7)) (uniform-prior (w 1 11)) (other-start (w 5))"
+    loaded = load(grammar(parameters, TEMPLATE, FROM_TEMPLATE, rule("S", "Y S*"), rule("S*", "")))
+    for each in (loaded, load(format_grammars([loaded]))):
+        initial, rates = chain_numbers(each, each.chains[0])
+        assert (initial[0], rates[0, 1], rates[1, 0]) == (1, 2 * 3 * 3 + 4, 0)  # the argument y hides the parameter
+        assert (each.parameters.priors, each.parameters.other_starts) == ({"w": (1, 11)}, ({"w": 5},))
+
+
+def test_a_place_that_is_not_looked_at():
+    words = ["*a*", "*c*", "*g*", "*t*"]
+    parameters = load(counted("position", words), GENE).parameters
+    assert list(parameters.values.values()) == pytest.approx(np.array([4, 6, 0, 5]) / 15)
+    assert parameters.counted_count == 3
 
 
 def test_speeds_and_trees_survive_writing():
     trees = {"0af3": "('it''s':1e-08,\"B\\\":0.2);" * 2000, "1": "A"}
     loaded = load(grammar(LOOP, chain("X"), HYBRID, "(branch-speed (row R) (label slow) (speed 0.25))"))
     text = format_grammars([replace(loaded, training=replace(loaded.training, fitted_trees=trees))])
-    assert "\n (format-version 2)\n" in text
+    assert "\n (format-version 3)\n" in text
     assert load(text).branch_speeds == {("R", "slow"): 0.25}
     assert load(text).training.fitted_trees == trees
 
@@ -217,7 +238,7 @@ def test_speeds_and_trees_survive_writing():
 @pytest.mark.parametrize(
     ("clause", "cause"),
     [
-        ("(format-version 3) (&macro-of-the-future)", "format version 3, but this release reads only up to 2"),
+        ("(format-version 4) (&macro-of-the-future)", "format version 4, but this release reads only up to 3"),
         ("(format-version two)", "a format version is a whole number"),
         ("(genetic-code 99)", "unknown genetic code '99'"),
         ("(meta (&translate tga)) (&if 1 (genetic-code 2) ())", "have used the genetic code 1, not 2"),
@@ -229,6 +250,16 @@ def test_speeds_and_trees_survive_writing():
         ("(counted-pgroup (by column) ((p a)))", "by token, position or word"),
         ("(counted-pgroup (by word) ((p a) (q ac)))", "equally long"),
         ("(counted-pgroup (by word) ((p az)))", "'z' in (p az) is not a token"),
+        ("(counted-pgroup (by word) ((p a*)))", "'*' in (p a*) is not a token"),
+        ("(rate (w 1)) (uniform-prior (v 0 1))", "a prior for unknown parameter 'v'"),
+        ("(rate (w 1)) (uniform-prior (w 2 1))", "must end above its start"),
+        ("(pgroup ((p 0.5) (q 0.5))) (uniform-prior (p 0 0.5))", "its prior is from 0 to 1"),
+        ("(rate (w 1)) (other-start (v 2))", "a start for unknown parameter 'v'"),
+        (TEMPLATE + TEMPLATE, "two chain templates named T"),
+        (TEMPLATE + FROM_TEMPLATE.replace("T 1", "U 1"), "no chain template 'U'"),
+        (TEMPLATE + FROM_TEMPLATE.replace("T 1", "T"), "takes 2 arguments"),
+        (TEMPLATE + FROM_TEMPLATE.replace("parametric", "rev"), "needs (update-policy parametric)"),
+        (TEMPLATE + FROM_TEMPLATE, "undefined parameter 'w'"),
         ("(&option N 0 (integer (min 1)))", "the option n takes a whole number of at least 1, not 0"),
         ("(&option N 0 (colour))", "after its default, an &option takes"),
         ("(&option N 0 (number (least 1)))", "expected (min N)"),

@@ -239,7 +239,7 @@ def test_a_matrix_is_trained_from_the_command_line(xrate):
 
 
 def test_models_that_are_not_one_matrix_take_no_rate_options():
-    for name in ("m0", "dinuc", "aa2", write("zones.eg", two_zones(np.random.default_rng(1)))):
+    for name in ("dinuc", "aa2", write("zones.eg", two_zones(np.random.default_rng(1)))):
         file = GrammarFile.open(name)
         file.grammars(MacroContext([CODONS], {"gamma": "4"}))
         assert (file.options, file.tree) == ({}, None)

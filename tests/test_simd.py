@@ -181,6 +181,16 @@ def pruning():
     return evolution.log_likelihoods(*data), flows.branches, flows.initial, evolution.node_posteriors(*data)
 
 
+def large_chains():
+    tree = read(stockholm("a", "((A:1e-40,B:1e-40):1e-30,C:0.2);")).tree
+    _, sites, uses = sample_sites(3, 12, width=3)
+    chain = process(np.roll(np.eye(64), 1, axis=1) + np.roll(np.eye(64), 8, axis=1))
+    evolution = Evolution(Topology(tree, "ABC"), tree.lengths, [chain])
+    flows = evolution.flows(sites, sites.vectors(64), np.arange(len(sites)), uses)
+    (projected,) = evolution.projections(flows).values()
+    return flows.log_likelihoods, chain.exponential.gradient(projected), evolution.length_gradient(flows, len(tree))
+
+
 def tree_building():
     _, sites, uses = sample_sites(19, 60)
     distances = DistanceModel(process(dense(4, 0)), 4, 10.0).distances(sites, uses)
@@ -257,6 +267,7 @@ def decimals():
 
 
 JOBS = [pruning, tree_building, placement, voting, inside_outside, forward_backward, simulation, decimals]
+JOBS.append(large_chains)
 
 
 def in_python(job, monkeypatch):

@@ -18,6 +18,9 @@ EXPRESSIONS = [
     7.0,
     ("gamma-class", "a", 2.0, 4.0),
     ("beta-quantile", "b", "c", 0.3),
+    ("beta-share", "b", "c", 2.0, 5.0),
+    ("fixation", "b", "c"),
+    ("fixation", (PRODUCT, "a", "b"), (PRODUCT, "b", "a")),
 ]
 
 
@@ -27,6 +30,14 @@ def test_values():
     gamma = stats.gamma(2, scale=1 / 2)
     assert values[7] == pytest.approx(4 * integrate.quad(lambda x: x * gamma.pdf(x), *gamma.ppf([0.25, 0.5]))[0])
     assert stats.beta(3, 5).cdf(values[8]) == pytest.approx(0.3)
+    assert values[9] == pytest.approx(np.diff(stats.beta(3, 5).cdf([0.2, 0.4]))[0])
+    assert values[10:] == pytest.approx([np.log(5 / 3) / (1 - 3 / 5), 1])
+
+
+def test_fixation_from_or_to_a_state_that_never_occurs():
+    trace = Tape([("fixation", "a", "b"), ("fixation", "b", "a"), "b"], ["a", "b"]).run(np.array([0.0, 2.0]))
+    assert trace.values.tolist() == [1, 0, 2]
+    assert trace.pull_back(np.ones(3)).tolist() == [0, 1]
 
 
 def test_slopes_agree_with_differences():

@@ -20,6 +20,9 @@ from xrate.analysis.preparation import estimate_tree, with_trees
 from xrate.analysis.ratio_tests import RatioTest
 from xrate.analysis.result import Result
 from xrate.analysis.segments import Segment
+from xrate.analysis.selection.collection import Selection
+from xrate.analysis.selection.results import GeneSelection, SelectionTest
+from xrate.analysis.selection.study import test_selection
 from xrate.analysis.simulation import simulate
 from xrate.analysis.training import fit_each, train
 from xrate.analysis.trees import TreeOptions
@@ -44,6 +47,7 @@ __all__ = [
     "Feature",
     "FilteredGenes",
     "Fit",
+    "GeneSelection",
     "Genes",
     "Genome",
     "GrammarError",
@@ -54,6 +58,8 @@ __all__ = [
     "RatioTest",
     "Result",
     "Segment",
+    "Selection",
+    "SelectionTest",
     "SiteLikelihoods",
     "Tree",
     "TreeError",
@@ -78,6 +84,7 @@ __all__ = [
     "score_trees",
     "simulate",
     "site_likelihoods",
+    "test_selection",
     "to_biopython",
     "train",
     "use_cluster",

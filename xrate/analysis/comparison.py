@@ -133,7 +133,7 @@ def _trained_on_from(fit: Fit, values: np.ndarray, lengths: list[np.ndarray], on
     return fit if best is fit else finished(best)
 
 
-def _at_least_as_good(fit: Fit, others: Sequence[Fit], on_round: OnRound) -> Fit:
+def at_least_as_good(fit: Fit, others: Sequence[Fit], on_round: OnRound = None) -> Fit:
     """A model that contains a better fit has stopped at a lesser optimum, so it goes on from that fit."""
     for other in sorted(others, key=lambda each: -each.score):
         if other.score <= fit.score + TOLERANCE / 10:
@@ -235,5 +235,5 @@ def compare(
 
     if plan.options.max_rounds is None:
         for number in sorted(range(len(fits)), key=lambda number: fits[number].free_parameters):
-            fits[number] = _at_least_as_good(fits[number], fits, on_round)
+            fits[number] = at_least_as_good(fits[number], fits, on_round)
     return Comparison([each.name for each in entrants], fits, ratio_tests(fits))

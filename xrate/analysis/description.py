@@ -6,8 +6,9 @@ import numpy as np
 
 from xrate.infer.model import Model
 from xrate.infer.weights import Weights
-from xrate.learn.parameter_space import Parameterisation, ParameterSpace, names_in
+from xrate.learn.parameter_space import Parameterisation, ParameterSpace
 from xrate.model.errors import GrammarError, Origin, plural, some_of
+from xrate.model.expression import names_in
 from xrate.model.grammar import Grammar
 from xrate.parse.graphs import components
 from xrate.parse.lengths import length_bounds, successors

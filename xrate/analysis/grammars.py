@@ -69,9 +69,12 @@ class PhyloGrammar:
     _expanded: tuple[Grammar, ...] = ()
     _own: OwnGrammars = field(default_factory=dict)
     has_partition_values: bool = False
+    _compiled: dict[tuple[int, int], Model] = field(default_factory=dict)  # shared with the grammar's copies
 
     def __getstate__(self) -> dict:
-        return {name: value for name, value in self.__dict__.items() if name not in ("_compiled", "_constant_models")}
+        state: dict = self.__dict__ | {"_compiled": {}}
+        state.pop("_constant_models", None)
+        return state
 
     def expand(self, data: Sequence[Alignment] = ()) -> list[Grammar]:
         """The internal form of each grammar of the file, with macros that have seen all of `data`."""
@@ -96,17 +99,14 @@ class PhyloGrammar:
         """`expand`, compiled. Grammars that differ only in their values are compiled once."""
         if not self.differs_by_alignment:
             return self._constant_models
-        return [self._model_of(each) for each in self.expand(data)]
+        return list(map(self.compiled, self.expand(data)))
 
     @cached_property
     def _constant_models(self) -> list[Model]:
-        return [Model(each, self.max_span) for each in self.definitions]
+        return list(map(self.compiled, self.definitions))
 
-    @cached_property
-    def _compiled(self) -> dict[tuple[int, int], Model]:
-        return {}
-
-    def _model_of(self, grammar: Grammar) -> Model:
+    def compiled(self, grammar: Grammar) -> Model:
+        """For one of its internal forms."""
         key = id(grammar.nonterminals), id(grammar.chains)  # the model keeps both alive
         model = self._compiled.get(key)
         if model is None:

@@ -1,7 +1,9 @@
-"""The p-value of a likelihood ratio."""
+"""The p-value of a likelihood ratio, and corrections for making many tests."""
 
 import math
 from typing import NamedTuple
+
+import numpy as np
 
 _SMALLEST_PLAIN = 1e-290
 _NO_GAIN = 1e-6
@@ -62,3 +64,21 @@ def ratio_test(against: int, gain: float, freedom: int, on_boundary: bool) -> Ra
         if on_boundary:
             log_p += math.log((1 + math.exp(log_chi_squared_tail(statistic, freedom - 1) - log_p)) / 2)
     return RatioTest(against, statistic, freedom, math.exp(log_p), log_p, on_boundary)
+
+
+def q_values(p_values: np.ndarray) -> np.ndarray:
+    """Benjamini and Hochberg (1995). Importing SciPy's would take longer than a test of a small gene."""
+    falling = np.argsort(p_values)[::-1]
+    ranks = np.arange(len(p_values), 0, -1)
+    found = np.empty(len(p_values))
+    found[falling] = np.minimum.accumulate(p_values[falling] * len(p_values) / ranks)
+    return found
+
+
+def holm_values(p_values: np.ndarray) -> np.ndarray:
+    """Holm (1979): each is the least chance of any false positive at which that test is significant."""
+    rising = np.argsort(p_values)
+    tests_left = np.arange(len(p_values), 0, -1)
+    found = np.empty(len(p_values))
+    found[rising] = np.maximum.accumulate(p_values[rising] * tests_left)
+    return np.minimum(found, 1.0)

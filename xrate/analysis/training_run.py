@@ -47,7 +47,10 @@ def _warn_of_left_out(faults: Sequence[Fault]) -> None:
 
 
 class TrainingRun:
-    """One grammar on alignments that have their trees. Any that it cannot read are given to `on_error`."""
+    """One grammar on alignments that have their trees. Any that it cannot read are given to `on_error`.
+
+    With `lengths_suit`, the trees are already in the grammar's unit of time.
+    """
 
     def __init__(
         self,
@@ -56,6 +59,7 @@ class TrainingRun:
         plan: TrainingPlan,
         on_round: OnRound,
         on_error: OnError,
+        lengths_suit: bool = False,
     ) -> None:
         self.source = source
         self.prepared = list(prepared)
@@ -63,6 +67,7 @@ class TrainingRun:
         self.options = replace(plan.options, fixed=source.fixed)
         self.on_round = on_round
         self.on_error = on_error
+        self.lengths_suit = lengths_suit
         self.scores: list[float] = []
 
     def _expanded(self, alignments: Sequence[Alignment]) -> Grammar:
@@ -74,9 +79,9 @@ class TrainingRun:
     def _keep_substitutions(self, grammar: Grammar) -> None:
         """Lengths that were made under other rates are changed to this grammar's unit of time."""
         wholly_made = [number for number, each in enumerate(self.prepared) if each.is_wholly_refitted]
-        if not wholly_made:
+        if self.lengths_suit or not wholly_made:
             return
-        model = self.source.holding(grammar).models([])[0]
+        model = self.source.compiled(grammar)
         rate = TreeModel(model, point_sub=False, min_branch=None, max_rounds=None).rate
         for number in wholly_made:
             alignment, made, old_rate = self.prepared[number]
@@ -106,8 +111,17 @@ class TrainingRun:
             is_free = self._free_branches(prepared, discriminative)
             if is_free is not None:
                 free_lengths[alignment] = is_free
-        max_span = self.source.max_span
-        return TrainingSet(grammar, max_span, alignments, self.options, free_lengths, self._counted, discriminative)
+        source = self.source
+        return TrainingSet(
+            grammar,
+            source.max_span,
+            alignments,
+            self.options,
+            free_lengths,
+            self._counted,
+            discriminative,
+            source.compiled,
+        )
 
     def _other_than(self, unwanted: Container[Alignment], data: TrainingSet) -> list[Prepared]:
         pairs = zip(data.alignments, self.prepared, strict=True)

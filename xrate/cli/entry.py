@@ -175,5 +175,9 @@ def xgene() -> None:
     _main("xgene")
 
 
+def xselect() -> None:
+    _main("xselect")
+
+
 def plot() -> None:
     _main("xrate-plot")

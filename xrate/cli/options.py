@@ -214,6 +214,12 @@ def xrate_options(preset: str) -> Groups:
     }
 
 
+def named(*names: str) -> list[Option]:
+    """Options of `xrate`, for a command in which they mean the same."""
+    every = [option for group in xrate_options("").values() for option in group]
+    return [option for name in names for option in every if name in option.names.split()]
+
+
 SIMGRAM_USAGE = """usage: simgram -g GRAMMAR (-t TREE | --unaligned) [options]
 
 Draw Stockholm alignments from a phylo-grammar, with a row for each named node of the tree.

@@ -13,6 +13,7 @@ _GRAMMARS_WRITTEN = ("expand", "train")
 _OUTPUTS = (
     *("training_log", "json", "gff", "bed", "wiggle", "bedgraph", "pairs", "report"),
     *("write_model", "write_trees", "proteins", "output"),
+    *("table", "sites", "branches", "pairwise", "figure", "checkpoint"),
 )
 _LOGS = ("logfile", "logcopy")
 
@@ -23,7 +24,7 @@ def _given(arguments: SimpleNamespace, keys: Sequence[str]) -> list[str]:
         value = getattr(arguments, key, None)
         if isinstance(value, list):
             paths += value
-        elif value is not None:
+        elif isinstance(value, str):
             paths.append(value)
     return paths
 

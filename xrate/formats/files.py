@@ -25,7 +25,7 @@ def display_path(path: str) -> str:
 
 
 @contextmanager
-def _blaming(path: str, action: str) -> Iterator[None]:
+def blaming(path: str, action: str) -> Iterator[None]:
     try:
         yield
     except BrokenPipeError:
@@ -38,7 +38,7 @@ def _blaming(path: str, action: str) -> Iterator[None]:
 @contextmanager
 def open_bytes(path: str, name: str = "") -> Iterator[Any]:
     """A file, or stdin if `path` is "-". Errors call it `name`, if that is given."""
-    with _blaming(name or path, "read"):
+    with blaming(name or path, "read"):
         if path == STANDARD_STREAM:
             yield sys.stdin.buffer
         else:
@@ -88,7 +88,7 @@ def is_stream(path: str) -> bool:
 def check_writable(path: str) -> None:
     """Fail now, not after a long run, if `path` cannot be written."""
     target = Path(os.path.realpath(path))
-    with _blaming(path, "write"):
+    with blaming(path, "write"):
         if target.is_dir() or path.endswith(os.sep):
             raise OSError("it is a folder")
         if not target.parent.is_dir():
@@ -107,20 +107,20 @@ class _BlamedFile(io.TextIOWrapper):
     shown = ""
 
     def write(self, text: str) -> int:
-        with _blaming(self.shown, "write"):
+        with blaming(self.shown, "write"):
             return super().write(text)
 
     def flush(self) -> None:
-        with _blaming(self.shown, "write"):
+        with blaming(self.shown, "write"):
             super().flush()
 
     def close(self) -> None:
-        with _blaming(self.shown, "write"):
+        with blaming(self.shown, "write"):
             super().close()
 
 
 def _open_for_writing(file: str | Path, mode: str, shown: str) -> _BlamedFile:
-    with _blaming(shown, "write"):
+    with blaming(shown, "write"):
         handle = _BlamedFile(open(file, mode), "utf-8", PASS_THROUGH)  # noqa: SIM115
     handle.shown = shown
     return handle
@@ -145,10 +145,10 @@ def replacing(path: str) -> Iterator[TextIO]:
             if os.path.exists(target):
                 # Otherwise a crash just after the move could leave neither the old text nor the new.
                 handle.flush()
-                with _blaming(path, "write"):
+                with blaming(path, "write"):
                     os.fsync(handle.fileno())
                     shutil.copymode(target, draft)
-        with _blaming(path, "write"):
+        with blaming(path, "write"):
             draft.replace(target)
     finally:
         if os.path.exists(draft):

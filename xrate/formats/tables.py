@@ -1,7 +1,11 @@
 """Tables of text, for a terminal or a web page. In each, the first row is the heading."""
 
 import html
+import re
 from collections.abc import Iterable, Sequence
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_FORMULA = re.compile(r"[=+@]|-(?![\d.e+-]*$)")
 
 
 def text_table(rows: Sequence[Sequence[str]]) -> str:
@@ -12,6 +16,25 @@ def text_table(rows: Sequence[Sequence[str]]) -> str:
         padded = [cell.rjust(width) for cell, width in zip(cells, widths[1:], strict=True)]
         lines.append("  ".join([name.ljust(widths[0]), *padded]) + "\n")
     return "".join(lines)
+
+
+def printable(text: str) -> str:
+    """A user's text on one line, with nothing that a terminal would obey."""
+    return _CONTROL.sub(" ", text)
+
+
+def _cell(text: str) -> str:
+    """A spreadsheet would run a formula, so one gets the apostrophe that marks text. A quote must not open a string."""
+    if _FORMULA.match(text):
+        text = "'" + text
+    if '"' in text:
+        text = '"' + text.replace('"', '""') + '"'
+    return printable(text)
+
+
+def tab_separated(row: Iterable[str]) -> str:
+    """One line."""
+    return "\t".join(map(_cell, row)) + "\n"
 
 
 def escape(text: str) -> str:

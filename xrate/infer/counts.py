@@ -16,7 +16,7 @@ class Sums(dict[Key, np.ndarray]):
 
     def absorb(self, other: "Sums[Key]", sign: int) -> None:
         for key, amount in other.items():
-            self.add(key, sign * amount)
+            self.add(key, amount if sign > 0 else -amount)
 
 
 @dataclass

@@ -17,6 +17,7 @@ from xrate.runtime.lazy import lazy
 
 _NEGLIGIBLE_USE = 1e-11
 _IMAGINARY_STEP = 1e-30
+_MOST_CHAINS_KEPT = 64
 
 
 @dataclass
@@ -38,6 +39,10 @@ class Pass:
     def needs_outside(self) -> bool:
         """Whether pruning must also go down the tree."""
         return self.wants_slopes or self.wants_chain_counts
+
+    @property
+    def keeps_messages(self) -> bool:
+        return self.needs_outside and len(self.evolutions) <= _MOST_CHAINS_KEPT
 
     def count_emissions(self, uses: np.ndarray, logs: np.ndarray) -> None:
         if self.counts is not None and self.setting.model.grammar.prediction.emission_power != 1:
@@ -95,7 +100,7 @@ class SitePart:
             logs = self._kept[1]
         else:
             evolution = now.evolutions[self.emitter.chain]
-            logs = evolution.log_likelihoods(self.sites, self.vectors(now.setting), self.needed)
+            logs = evolution.log_likelihoods(self.sites, self.vectors(now.setting), self.needed, now.keeps_messages)
             self._kept = (now.lengths, logs) if now.setting.model.chains_are_fixed else None
         table[self.entries] = _scaled(logs, self.emitter.sign * now.setting.power)
 
@@ -104,6 +109,8 @@ class SitePart:
         setting = now.setting
         evolution = now.evolutions[self.emitter.chain]
         used = np.flatnonzero(uses[self.entries] > _NEGLIGIBLE_USE)
+        if evolution.shares_repeats and 4 * len(used) > len(self.needed):
+            used = np.arange(len(self.needed))  # whose repeats and messages are known already
         entries = self.entries[used]
         flows = evolution.flows(self.sites, self.vectors(setting), self.needed[used], uses[entries] * setting.power)
         table[entries] = _scaled(flows.log_likelihoods, self.emitter.sign * setting.power)

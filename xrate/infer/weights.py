@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from xrate.model.errors import GrammarError, Origin
-from xrate.model.expression import PRODUCT, SUM, Expression
+from xrate.model.expression import PRODUCT, SUM, Expression, names_in
 from xrate.model.grammar import Grammar
 from xrate.model.tape import Tape
 from xrate.runtime.lazy import lazy
@@ -58,6 +58,16 @@ class Weights:
     @lazy
     def tape(self) -> Tape:
         return Tape(self.expressions, self._names)
+
+    @lazy
+    def names_by_chain(self) -> list[set[str]]:
+        parts = zip(self.initial, self.rates, strict=True)
+        return [names_in(self.expressions[initial] + self.expressions[rates]) for initial, rates in parts]
+
+    @lazy
+    def generative_names(self) -> set[str]:
+        """The parameters through which training can change a likelihood."""
+        return names_in(self.expressions[self.generative], through_const=False)
 
     def at(self, parameters: Mapping[str, float]) -> np.ndarray:
         values = self.tape.run(np.array([parameters[name] for name in self._names])).values

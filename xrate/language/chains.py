@@ -1,4 +1,4 @@
-"""The `chain`, `hybrid-chain` and `branch-speed` forms."""
+"""The `chain`, `chain-template`, `hybrid-chain` and `branch-speed` forms."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, get_args
@@ -11,7 +11,7 @@ from xrate.language.sexpr import Form, excerpt
 from xrate.model.alphabet import Alphabet
 from xrate.model.chain import Chain, HybridChain, Policy, StateSpace
 from xrate.model.errors import GrammarError, plural, suggestion
-from xrate.model.expression import SUM, Expression
+from xrate.model.expression import SUM, Expression, substituted
 from xrate.model.grammar import Grammar
 
 MAX_STATES = 4096
@@ -105,33 +105,88 @@ def _read_policy(clauses: Clauses) -> Policy:
     return policy
 
 
-def read_chain(form: Form, alphabet: Alphabet, expressions: ExpressionReader, warn: Warn) -> Chain:
-    clauses = Clauses(form, ("terminal", "update-policy", "hidden-class", "initial", "mutate"), warn)
-    shape = _read_shape(clauses, alphabet, warn)
-    policy = _read_policy(clauses)
-    states = _StateReader(alphabet, shape.space)
+class _Entries(NamedTuple):
+    initial: dict[int, Expression]
+    rates: dict[tuple[int, int], Expression]
 
+
+def _read_entries(
+    clauses: Clauses, states: _StateReader, policy: Policy, expressions: ExpressionReader, warn: Warn
+) -> _Entries:
     def read_weight(clause: Form) -> Expression:
         weight = expressions.clause(clause)
         if policy != "parametric" and not isinstance(weight, float):
             raise GrammarError(f"{excerpt(clause)} is a formula, which needs (update-policy parametric)", clause.origin)
         return weight
 
-    initial: dict[int, Expression] = {}
+    entries = _Entries({}, {})
     for entry in clauses.all("initial"):
         parts = Clauses(entry, ("state", "prob"), warn)
-        _add(initial, states.read(parts.one("state")), read_weight(parts.one("prob")))
-    rates: dict[tuple[int, int], Expression] = {}
+        _add(entries.initial, states.read(parts.one("state")), read_weight(parts.one("prob")))
     for entry in clauses.all("mutate"):
         parts = Clauses(entry, ("from", "to", "rate"), warn)
         source = states.read(parts.one("from"))
         target = states.read(parts.one("to"))
         rate = read_weight(parts.one("rate"))
         if source != target or policy == "parametric":
-            _add(rates, (source, target), rate)
-    if policy == "rev" and not _has_detailed_balance(initial, rates):
-        warn("this rev chain is not reversible; its rates are used as written until it is trained", form.origin)
-    return Chain(shape.terminals, shape.space, policy, initial, rates, shape.class_row, form.origin)
+            _add(entries.rates, (source, target), rate)
+    return entries
+
+
+class ChainReader:
+    """Reads the chains of one grammar. A template is read once, however many of them use it."""
+
+    def __init__(
+        self, templates: Sequence[Form], alphabet: Alphabet, expressions: ExpressionReader, warn: Warn
+    ) -> None:
+        self.alphabet = alphabet
+        self.expressions = expressions
+        self.warn = warn
+        self.templates: dict[str, Clauses] = {}
+        self._read_templates: dict[tuple[str, StateSpace], _Entries] = {}
+        for form in templates:
+            clauses = Clauses(form, ("name", "arguments", "initial", "mutate"), warn)
+            if self.templates.setdefault(clauses.atom("name"), clauses) is not clauses:
+                raise GrammarError(f"there are two chain templates named {clauses.atom('name')}", form.origin)
+
+    def _template_entries(self, name: str, space: StateSpace) -> _Entries:
+        if (name, space) not in self._read_templates:
+            template = self.templates[name]
+            expressions = ExpressionReader({*self.expressions.parameters, *template.atoms("arguments")})
+            entries = _read_entries(template, _StateReader(self.alphabet, space), "parametric", expressions, self.warn)
+            self.expressions.undefined |= expressions.undefined
+            self._read_templates[name, space] = entries
+        return self._read_templates[name, space]
+
+    def _add_template(self, use: Form, space: StateSpace, entries: _Entries) -> None:
+        name = use[1] if len(use) > 1 and isinstance(use[1], str) else ""
+        if name not in self.templates:
+            raise GrammarError(f"there is no chain template {name!r}{suggestion(name, self.templates)}", use.origin)
+        names = self.templates[name].atoms("arguments")
+        if len(use) - 2 != len(names):
+            raise GrammarError(f"the template {name} takes {plural(len(names), 'argument')}", use.origin)
+        given = {each: self.expressions.operand(item, use.origin) for each, item in zip(names, use[2:], strict=True)}
+        template = self._template_entries(name, space)
+        for own, general in ((entries.initial, template.initial), (entries.rates, template.rates)):
+            for key, expression in general.items():
+                _add(own, key, substituted(expression, lambda each: given.get(each, each)))
+
+    def read(self, form: Form) -> Chain:
+        known = ("terminal", "update-policy", "hidden-class", "initial", "mutate", "template")
+        clauses = Clauses(form, known, self.warn)
+        shape = _read_shape(clauses, self.alphabet, self.warn)
+        policy = _read_policy(clauses)
+        states = _StateReader(self.alphabet, shape.space)
+        entries = _read_entries(clauses, states, policy, self.expressions, self.warn)
+        for use in clauses.all("template"):
+            if policy != "parametric":
+                raise GrammarError("a chain with a template needs (update-policy parametric)", use.origin)
+            self._add_template(use, shape.space, entries)
+        if policy == "rev" and not _has_detailed_balance(*entries):
+            self.warn(
+                "this rev chain is not reversible; its rates are used as written until it is trained", form.origin
+            )
+        return Chain(shape.terminals, shape.space, policy, *entries, shape.class_row, form.origin)
 
 
 def _has_detailed_balance(initial: Mapping[int, Any], rates: Mapping[tuple[int, int], Any]) -> bool:

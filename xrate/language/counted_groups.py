@@ -12,18 +12,21 @@ from xrate.language.sexpr import Form, excerpt
 from xrate.language.survey import Survey, as_shares
 from xrate.model.alphabet import Alphabet
 from xrate.model.errors import GrammarError
-from xrate.model.grammar import CountedGroup, CountingMethod, Grammar
+from xrate.model.grammar import ANY_TOKEN, CountedGroup, CountingMethod, Grammar
 
 _USAGE = "expected (counted-pgroup (by METHOD) ((NAME WORD) ...))"
 
 
-def _read_word(member: Form, alphabet: Alphabet) -> str:
+def _read_word(member: Form, alphabet: Alphabet, method: str) -> str:
     tokens = []
     for letter in atom_of(member):
         number = alphabet.token_number(letter)
-        if number is None:
+        if number is not None:
+            tokens.append(alphabet.tokens[number])
+        elif letter == ANY_TOKEN and method == "position":
+            tokens.append(letter)
+        else:
             raise GrammarError(f"{letter!r} in {excerpt(member)} is not a token of the alphabet", member.origin)
-        tokens.append(alphabet.tokens[number])
     return "".join(tokens)
 
 
@@ -41,7 +44,7 @@ def read_counted_group(form: Form, alphabet: Alphabet) -> tuple[CountedGroup, li
     if not members or not all(isinstance(member, Form) and member.head for member in members):
         raise GrammarError(_USAGE, form.origin)
 
-    words = {str(member.head): _read_word(member, alphabet) for member in members}
+    words = {str(member.head): _read_word(member, alphabet, method) for member in members}
     lengths = {len(word) for word in words.values()}
     if len(lengths) > 1 or 0 in lengths or len(set(words.values())) < len(words):
         raise GrammarError("the words of a counted-pgroup must all differ, and be equally long", form.origin)
@@ -63,6 +66,9 @@ def _degrees_of_freedom(method: str, words: frozenset[str]) -> int:
 def independent_counts(groups: Iterable[CountedGroup]) -> int:
     """How many numbers the groups take from the data. Groups that count the same thing share theirs."""
     distinct = {(group.by, frozenset(group.words.values())) for group in groups}
+    in_part = {(method, words) for method, words in distinct if ANY_TOKEN in "".join(words)}
+    if any(method == "position" for method, _ in distinct - in_part):
+        distinct -= in_part  # whole words count every position already
     return sum(_degrees_of_freedom(method, words) for method, words in distinct)
 
 
@@ -71,8 +77,9 @@ class _GroupFrequencies:
 
     def __init__(self, group: CountedGroup, alphabet: Alphabet) -> None:
         self.group = group
+        letters = (*alphabet.tokens, ANY_TOKEN)
         # [position, word] token numbers
-        self.tokens = np.array([[alphabet.tokens.index(token) for token in word] for word in group.words.values()]).T
+        self.tokens = np.array([[letters.index(token) for token in word] for word in group.words.values()]).T
         period = 1 if group.by == "token" else len(self.tokens)
         self.wanted = Counts(spellings_of(alphabet), period, of_words=group.by == "word")
 
@@ -82,7 +89,8 @@ class _GroupFrequencies:
         else:
             weights = np.ones(len(self.group.words))
             for position, tokens in enumerate(self.tokens):
-                weights *= as_shares(counts[position % len(counts)])[tokens]
+                shares = np.append(as_shares(counts[position % len(counts)]), 1.0)
+                weights *= shares[tokens]
         return dict(zip(self.group.words, as_shares(weights).tolist(), strict=True))
 
 

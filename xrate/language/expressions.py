@@ -46,7 +46,7 @@ class ExpressionReader:
 
     def _list(self, items: Sequence[Item], origin: Origin) -> Expression:
         if len(items) == 1:
-            return self._operand(items[0], origin)
+            return self.operand(items[0], origin)
         if len(items) == 3 and items[1] == POWER:
             return self._power(items[0], items[2], origin)
         head = items[0] if items else ""
@@ -58,12 +58,12 @@ class ExpressionReader:
         number = as_number(exponent)
         if number is None:
             raise GrammarError(f"an exponent must be a number, not {excerpt(exponent)}", origin)
-        return (POWER, self._operand(base, origin), number)
+        return (POWER, self.operand(base, origin), number)
 
     def _call(self, function: str, operands: Sequence[Item], origin: Origin) -> Expression:
         if len(operands) != FUNCTIONS[function]:
             raise GrammarError(f"{function} takes {FUNCTIONS[function]} operands, not {len(operands)}", origin)
-        return (function, *[self._operand(operand, origin) for operand in operands])
+        return (function, *[self.operand(operand, origin) for operand in operands])
 
     def _sum_of_products(self, items: Sequence[Item], origin: Origin) -> Expression:
         """Operands with no operator between them multiply."""
@@ -79,7 +79,7 @@ class ExpressionReader:
             if item in _CONST_MARKS and item not in self.parameters:
                 is_const = True
                 continue
-            operand = self._operand(item, origin)
+            operand = self.operand(item, origin)
             if is_const:
                 operand = (CONST, operand)
             if operator == SUM:
@@ -94,7 +94,7 @@ class ExpressionReader:
             raise GrammarError("an expression lacks its last operand", origin)
         return _joined(SUM, [_joined(PRODUCT, factors) for factors in terms])
 
-    def _operand(self, item: Item, origin: Origin) -> Expression:
+    def operand(self, item: Item, origin: Origin) -> Expression:
         if isinstance(item, Form):
             return self._list(item, item.origin)
         if item in self.parameters:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from xrate.language import prediction, reporting
 from xrate.language.alphabets import read_alphabet
-from xrate.language.chains import read_branch_speeds, read_chain, read_hybrid
+from xrate.language.chains import ChainReader, read_branch_speeds, read_hybrid
 from xrate.language.clauses import Clauses, Warn
 from xrate.language.counted_atoms import independent_atoms
 from xrate.language.expressions import ExpressionReader
@@ -29,6 +29,7 @@ _CLAUSES = (
     "global-weights",
     # chains
     "chain",
+    "chain-template",
     "hybrid-chain",
     "branch-speed",
     # rules
@@ -43,6 +44,8 @@ _CLAUSES = (
     "update-rules",
     "point-sub",
     "pseudocounts",
+    "uniform-prior",
+    "other-start",
     "fit-gappy-columns",
     "discriminative",
     "fitted-trees",
@@ -127,7 +130,8 @@ def _read_grammar(
     clauses = Clauses(form, _CLAUSES, warn, _NO_EFFECT)
     parameters = read_parameters(clauses, alphabet, warn)
     expressions = ExpressionReader(parameters.values)
-    chains = [read_chain(each, alphabet, expressions, warn) for each in clauses.all("chain")]
+    chain_reader = ChainReader(clauses.all("chain-template"), alphabet, expressions, warn)
+    chains = [chain_reader.read(each) for each in clauses.all("chain")]
     hybrids = [read_hybrid(each, alphabet, chains, warn) for each in clauses.all("hybrid-chain")]
     chain_of_terminal = _index_terminals([*chains, *hybrids])
     predicting = prediction.read_prediction(clauses, alphabet, expressions, warn)
@@ -245,7 +249,7 @@ def _read_genetic_code(grammar: Clauses, used_by_macros: str) -> str:
 
 def _untrained_clauses(grammar: Clauses, chains: Sequence[Chain], training: Training) -> list[Form]:
     """The clauses whose numbers are constants of the model, and not starting values."""
-    clauses = [clause for clause in grammar.in_order if clause.head in CONSTANT_DECLARATIONS]
+    clauses = [clause for clause in grammar.in_order if clause.head in (*CONSTANT_DECLARATIONS, "chain-template")]
     for clause, chain in zip(grammar.all("chain"), chains, strict=True):
         if chain.policy == "parametric" or not training.update_rates:
             clauses.append(clause)

@@ -1,4 +1,4 @@
-"""Parameter declarations and pseudocounts."""
+"""Parameter declarations, pseudocounts and priors."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -94,6 +94,37 @@ def _read_pseudocounts(grammar: Clauses, values: Mapping[str, float], warn: Warn
     return pseudocounts
 
 
+def _read_priors(grammar: Clauses, groups: list[ParameterGroup]) -> dict[str, tuple[float, float]]:
+    group_of = {name: group for group in groups for name in group.names}
+    priors = {}
+    for form in grammar.all("uniform-prior"):
+        for entry in _lists_in(form, form[1:]):
+            if not entry.head or len(entry) != 3:
+                raise GrammarError(f"expected (NAME LOW HIGH), not {excerpt(entry)}", entry.origin)
+            name = str(entry.head)
+            if name not in group_of:
+                raise GrammarError(f"a prior for unknown parameter {name!r}{suggestion(name, group_of)}", entry.origin)
+            low, high = (number_of(item, entry.origin) for item in entry[1:])
+            if not group_of[name].is_rate and (low, high) != (0, 1):
+                raise GrammarError(f"{name} is a probability, so its prior is from 0 to 1", entry.origin)
+            if low >= high:
+                raise GrammarError(f"the prior of {name} must end above its start", entry.origin)
+            priors[name] = low, high
+    return priors
+
+
+def _read_start(form: Form, values: Mapping[str, float]) -> dict[str, float]:
+    start = {}
+    for entry in _lists_in(form, form[1:]):
+        if not entry.head or len(entry) != 2:
+            raise GrammarError(f"expected (NAME VALUE), not {excerpt(entry)}", entry.origin)
+        if entry.head not in values:
+            cause = f"a start for unknown parameter {entry.head!r}{suggestion(entry.head, values)}"
+            raise GrammarError(cause, entry.origin)
+        start[str(entry.head)] = number_of(entry[1], entry.origin)
+    return start
+
+
 def read_parameters(grammar: Clauses, alphabet: Alphabet, warn: Warn) -> Parameters:
     """The members of a counted group are equal until they meet data."""
     groups = []
@@ -111,4 +142,12 @@ def read_parameters(grammar: Clauses, alphabet: Alphabet, warn: Warn) -> Paramet
             counted.append(group)
             groups.append(ParameterGroup(tuple(group.words), is_rate=False, constant=True, origin=form.origin))
     pseudocounts = _read_pseudocounts(grammar, values, warn)
-    return Parameters(tuple(groups), values, pseudocounts, tuple(counted), independent_counts(counted))
+    return Parameters(
+        groups=tuple(groups),
+        values=values,
+        pseudocounts=pseudocounts,
+        counted=tuple(counted),
+        counted_count=independent_counts(counted),
+        priors=_read_priors(grammar, groups),
+        other_starts=tuple(_read_start(form, values) for form in grammar.all("other-start")),
+    )

@@ -293,6 +293,10 @@ def _parameters(parameters: Parameters) -> Iterator[str]:
             numbers = [count, time] if time else [count]
             yield "  " + format_item((name, *map(format_number, numbers)))
         yield "  )"
+    for name, ends in parameters.priors.items():
+        yield _line("uniform-prior", (name, *map(format_number, ends)))
+    for start in parameters.other_starts:
+        yield _line("other-start", *((name, format_number(value)) for name, value in start.items()))
 
 
 def _profiles(grammar: Grammar) -> Iterator[str]:

@@ -2,6 +2,8 @@
 
 A coordinate is about the square root of its value. Counts then have the same precision everywhere, and a best value
 on a bound is an ordinary maximum, which quasi-Newton steps reach quickly. On a log scale they would never arrive.
+A parameter with a distant upper bound, such as dN/dS or a shape, matters ever less as it grows. So above a few units
+its coordinate is about the square root of its reciprocal, and the bound is near.
 """
 
 from typing import Any
@@ -11,21 +13,30 @@ import numpy as np
 from xrate.learn.ascent import Point
 
 _WIDEST_RANGE = 1e40  # stands for that of a value with no upper bound
+_LARGE_PARAMETER = 5.0
 _INSIDE = 1e-12  # on a bound itself the gradient vanishes
 
 
 class Coordinates:
-    """value = lower + range * sin(position / sqrt(range))^2, and then probabilities are divided by their group's sum.
+    """value = lower + unit * s / (1 - s + s * unit / range), where s = sin(position / sqrt(unit))^2.
 
-    `groups` gives each probability the number of its group, and each rate -1.
+    Then probabilities are divided by their group's sum. `groups` gives each probability the number of its group, and
+    each rate -1. A value's unit is its range, or the size above which it is large.
     """
 
-    def __init__(self, lower: np.ndarray, upper: np.ndarray, groups: np.ndarray) -> None:
+    def __init__(
+        self, lower: np.ndarray, upper: np.ndarray, groups: np.ndarray, units: np.ndarray | None = None
+    ) -> None:
         self.lower = lower
         self.upper = upper
         self.groups = groups
         self.grouped = groups >= 0
-        self._root_range = np.sqrt(np.minimum(upper - lower, _WIDEST_RANGE))
+        self._ranges = np.minimum(upper - lower, _WIDEST_RANGE)
+        if units is None:
+            units = np.where(upper < np.inf, np.minimum(self._ranges, _LARGE_PARAMETER), self._ranges)
+        self.units = units
+        self._root_units = np.sqrt(units)
+        self._squeeze = 1 - units / self._ranges
         self._has_groups = bool(self.grouped.any())
 
     def __len__(self) -> int:
@@ -33,7 +44,9 @@ class Coordinates:
 
     @staticmethod
     def for_rates(count: int, lower: float, upper: float) -> "Coordinates":
-        return Coordinates(np.full(count, lower), np.full(count, upper), np.full(count, -1))
+        """In any unit, so that none of them is large."""
+        units = np.full(count, min(upper - lower, _WIDEST_RANGE))
+        return Coordinates(np.full(count, lower), np.full(count, upper), np.full(count, -1), units)
 
     def joined(self, other: "Coordinates") -> "Coordinates":
         """These and then `other`, which must have no groups."""
@@ -41,6 +54,7 @@ class Coordinates:
             np.concatenate([self.lower, other.lower]),
             np.concatenate([self.upper, other.upper]),
             np.concatenate([self.groups, other.groups]),
+            np.concatenate([self.units, other.units]),
         )
 
     def group_sums(self, amounts: np.ndarray, for_rates: float) -> np.ndarray | float:
@@ -51,14 +65,19 @@ class Coordinates:
     def position(self, values: np.ndarray) -> np.ndarray:
         values = np.where(self.grouped, np.maximum(values, 1e-100), values)
         above_lower = np.maximum(values / self.group_sums(values, 1.0) - self.lower, _INSIDE**2)
-        sines = np.minimum(np.sqrt(above_lower) / self._root_range, 1 - 1e-6)
-        return self._root_range * np.arcsin(sines)
+        sines = np.sqrt(above_lower / (self.units + self._squeeze * above_lower))
+        highest = 1 - 1e-6 * self.units / self._ranges
+        return self._root_units * np.arcsin(np.minimum(sines, highest))
+
+    def _stretch(self, position: np.ndarray) -> np.ndarray:
+        """1 / (1 - s + s * unit / range)"""
+        return 1 / (self._squeeze * np.cos(position / self._root_units) ** 2 + self.units / self._ranges)
 
     def _unnormalised(self, position: np.ndarray) -> np.ndarray:
-        return self.lower + (self._root_range * np.sin(position / self._root_range)) ** 2
+        return self.lower + (self._root_units * np.sin(position / self._root_units)) ** 2 * self._stretch(position)
 
     def _derivative(self, position: np.ndarray) -> np.ndarray:
-        return self._root_range * np.sin(2 * position / self._root_range)
+        return self._root_units * np.sin(2 * position / self._root_units) * self._stretch(position) ** 2
 
     def values(self, position: np.ndarray) -> np.ndarray:
         unnormalised = self._unnormalised(position)
@@ -77,13 +96,13 @@ class Coordinates:
         slopes = (slopes - self.group_sums(slopes * unnormalised / sums, 0.0)) / sums
         information = information / sums**2
         derivative = self._derivative(position)
-        curvature = information * derivative**2 + self._own_curvature(slopes)
+        curvature = information * derivative**2 + self._own_curvature(position, slopes)
         off_bounds = self._step_off_bounds(position, unnormalised - self.lower, slopes, information)
         return Point(position, value, slopes * derivative, curvature, off_bounds, details)
 
-    def _own_curvature(self, slopes: np.ndarray) -> np.ndarray | float:
+    def _own_curvature(self, position: np.ndarray, slopes: np.ndarray) -> np.ndarray | float:
         """What the change of variable adds."""
-        return 2 * np.abs(slopes)
+        return 2 * np.abs(slopes) * self._stretch(position) ** 2
 
     def _step_off_bounds(
         self, position: np.ndarray, above_lower: np.ndarray, slopes: np.ndarray, information: np.ndarray
@@ -102,18 +121,18 @@ class LogCoordinates(Coordinates):
     """Logs, or log odds between two bounds. They suit a penalty on the logs, which keeps values off their bounds."""
 
     def position(self, values: np.ndarray) -> np.ndarray:
-        ranges = self._root_range**2
+        ranges = self._ranges
         above_lower = np.clip(values / self.group_sums(values, 1.0) - self.lower, _INSIDE, (1 - 1e-6) * ranges)
         return np.log(above_lower) - np.log1p(-above_lower / ranges)
 
     def _unnormalised(self, position: np.ndarray) -> np.ndarray:
-        return self.lower + 1 / (np.exp(-np.clip(position, -200, 200)) + self._root_range**-2)
+        return self.lower + 1 / (np.exp(-np.clip(position, -200, 200)) + 1 / self._ranges)
 
     def _derivative(self, position: np.ndarray) -> np.ndarray:
         above_lower = self._unnormalised(position) - self.lower
-        return above_lower * (1 - above_lower / self._root_range**2)
+        return above_lower * (1 - above_lower / self._ranges)
 
-    def _own_curvature(self, slopes: np.ndarray) -> np.ndarray | float:
+    def _own_curvature(self, position: np.ndarray, slopes: np.ndarray) -> np.ndarray | float:
         return 1e-3
 
     def _step_off_bounds(

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from xrate.learn.parameter_space import ParameterSpace, names_in
+from xrate.learn.parameter_space import ParameterSpace
 from xrate.learn.time_scale import RateResponse
+from xrate.model.expression import names_in
 from xrate.model.grammar import Grammar
 
 # The numbers of the chains that run on a branch, and whether the lengths of all such branches are fitted.

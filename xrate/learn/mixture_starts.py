@@ -1,7 +1,9 @@
 """Starts from which a mixture of independent sites may climb to a better optimum than the one it has reached."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -130,18 +132,20 @@ class _Profiles:
         is_new = np.abs(tried - present) > 0.1 * tried
         return tried[is_allowed & is_new]
 
-    def _trial(self, rate: _ClassRate, value: float) -> _Trial | None:
-        """Only the classes that have the rate are pruned again."""
+    def _trial(self, *changes: tuple[_ClassRate, float]) -> _Trial | None:
+        """With new values for some rates. Only the classes that have them are pruned again."""
         data = self.data
         assert data.model.site_classes is not None
         values = self.values.copy()
-        values[rate.slots] = value
-        states = [data.model.site_classes.states[number] for number in rate.classes]
+        for rate, value in changes:
+            values[rate.slots] = value
+        classes = [number for rate, _ in changes for number in rate.classes]
+        states = [data.model.site_classes.states[number] for number in classes]
         changed = data.corpus.site_likelihoods(data.space.run(values).values, self.lengths, states)
         sites = []
         for old, new in zip(self.sites, changed, strict=True):
             log_likelihoods = old.log_likelihoods.copy()
-            log_likelihoods[rate.classes] = new.log_likelihoods[rate.classes]
+            log_likelihoods[classes] = new.log_likelihoods[classes]
             sites.append(old._replace(log_likelihoods=log_likelihoods))
         return self.shares.refitted(values, sites)
 
@@ -149,7 +153,7 @@ class _Profiles:
         reached = self.reached
         if reached is None:
             return
-        trials = (self._trial(rate, value) for value in self._values_to_try(rate))
+        trials = (self._trial((rate, value)) for value in self._values_to_try(rate))
         profile = [reached, *filter(None, trials)]
         profile.sort(key=lambda trial: trial.values[rate.slots].mean())
         for number, trial in enumerate(profile):
@@ -159,6 +163,35 @@ class _Profiles:
             is_within_reach = trial.log_likelihood > reached.log_likelihood - _WITHIN_REACH
             if trial is not reached and is_peak and is_used and is_within_reach:
                 yield trial
+
+    def exchanges(self, rates: list[_ClassRate]) -> Iterator[_Trial]:
+        """Two classes take each other's sites, if they are not alike, as when only one has a rate for each lineage."""
+        by_classes: dict[tuple[int, ...], list[_ClassRate]] = defaultdict(list)
+        for rate in rates:
+            by_classes[tuple(rate.classes)].append(rate)
+        lower = self.data.space.coordinates.lower
+        upper = self.data.space.coordinates.upper
+        for one, other in combinations(by_classes.values(), 2):
+            if len(one) == len(other) or not set(one[0].classes).isdisjoint(other[0].classes):
+                continue
+            changes = [(rate, self._clear_of_zero(other[0])) for rate in one]
+            changes += [(rate, self._clear_of_zero(one[0])) for rate in other]
+            are_allowed = all(lower[rate.slots[0]] <= value <= upper[rate.slots[0]] for rate, value in changes)
+            if are_allowed and self.reached and (trial := self._trial(*changes)):
+                yield trial
+
+    def _clear_of_zero(self, rate: _ClassRate) -> float:
+        return max(float(self.values[rate.slots].mean()), _TRIAL_VALUES[0])
+
+
+def declared_starts(data: TrainingSet, found: Estimate) -> list[np.ndarray]:
+    """Free values for the grammar's own `other-start` clauses. What one does not name stays as it was `found`."""
+    space = data.space
+    reached = space.free_values(found.values).tolist()
+    return [
+        space.coordinates.allowed(np.array(list(map(start.get, space.names, reached))))
+        for start in data.model.grammar.parameters.other_starts
+    ]
 
 
 def other_optima(data: TrainingSet, found: Estimate) -> list[np.ndarray]:
@@ -171,5 +204,6 @@ def other_optima(data: TrainingSet, found: Estimate) -> list[np.ndarray]:
         return []
     profiles = _Profiles(data, found)
     peaks = [peak for rate in rates for peak in profiles.other_peaks(rate)]
+    peaks += profiles.exchanges(rates)
     peaks.sort(key=lambda peak: -peak.log_likelihood)
     return [peak.values for peak in peaks]

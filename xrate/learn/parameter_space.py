@@ -1,6 +1,6 @@
 """What training may change, as one vector of free values."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from itertools import permutations
 
@@ -10,11 +10,13 @@ from xrate.infer.model import Model
 from xrate.learn.coordinates import Coordinates, LogCoordinates
 from xrate.learn.scopes import Unit, scope_of
 from xrate.model.chain import Chain
-from xrate.model.expression import PRODUCT, Expression, parameters_in
+from xrate.model.expression import PRODUCT, Expression, names_in
 from xrate.model.grammar import Grammar, ParameterGroup
 from xrate.model.tape import Tape, Trace
 
 _LEAST_START = 1e-9
+
+Compiled = Callable[[Grammar], Model]
 
 
 def _completed(chain: Chain) -> Chain:
@@ -32,10 +34,6 @@ def _completed(chain: Chain) -> Chain:
     return replace(chain, initial=initial, rates={pair: chain.rates.get(pair, 0.0) for pair in pairs})
 
 
-def names_in(expressions: Sequence[Expression], through_const: bool = True) -> set[str]:
-    return {name for expression in set(expressions) for name in parameters_in(expression, through_const)}
-
-
 class Parameterisation:
     """A grammar in which everything that can be trained is a parameter, so that one method fits it all.
 
@@ -44,11 +42,15 @@ class Parameterisation:
     the parameters, from `first_parameter` on, so that a parameter can have a prior like any weight.
     """
 
-    def __init__(self, grammar: Grammar, band: int | None, discriminative: bool = False) -> None:
+    def __init__(
+        self, grammar: Grammar, band: int | None, discriminative: bool = False, compiled: Compiled | None = None
+    ) -> None:
+        """`compiled` may have a model ready that differs only in its values, as when many genes are fitted apart."""
         training = grammar.training
-        if training.update_rates:
+        if training.update_rates and any(chain.policy != "parametric" for chain in grammar.chains):
             grammar = replace(grammar, chains=tuple(map(_completed, grammar.chains)))
-        self.model = Model(grammar, band)
+            compiled = None
+        self.model = compiled(grammar).for_values_of(grammar) if compiled else Model(grammar, band)
         self.is_discriminative = discriminative
         weights = self.model.weights
         self.first_parameter = weights.parameters.start
@@ -56,8 +58,9 @@ class Parameterisation:
         self.values = dict(grammar.parameters.values)
 
         # Profiles and the emission power are not probabilities, so the likelihood alone would drive them to extremes.
-        last_trained = weights.power.stop if discriminative else weights.generative.stop
-        used = names_in(self.expressions[:last_trained], through_const=False)
+        used = weights.generative_names
+        if discriminative:
+            used = used | names_in(self.expressions[weights.generative.stop : weights.power.stop], through_const=False)
         self.groups = [each for each in grammar.parameters.groups if not each.constant and used & set(each.names)]
         self.numeric_chains = [
             number
@@ -87,8 +90,10 @@ class Parameterisation:
 
     def names_by_chain(self) -> list[set[str]]:
         weights = self.model.weights
-        parts = zip(weights.initial, weights.rates, strict=True)
-        return [names_in(self.expressions[initial] + self.expressions[rates]) for initial, rates in parts]
+        found = list(weights.names_by_chain)
+        for chain in self.numeric_chains:
+            found[chain] = names_in(self.expressions[weights.initial[chain]] + self.expressions[weights.rates[chain]])
+        return found
 
     def _new_group(self, values: dict[str, float], is_rate: bool) -> None:
         self.values |= values

@@ -11,7 +11,7 @@ from xrate.infer.counts import Expectation
 from xrate.infer.model import Setting
 from xrate.learn.ascent import Point, ascend
 from xrate.learn.m_step import maximise
-from xrate.learn.mixture_starts import other_optima
+from xrate.learn.mixture_starts import declared_starts, other_optima
 from xrate.learn.objective import Contrast, Objective
 from xrate.learn.options import TrainingOptions
 from xrate.learn.priors import Pseudocounts, prior_counts
@@ -154,18 +154,27 @@ class Trainer:
             yield _as_round(point)
         yield from map(_as_round, ascend(self.objective, point, TOLERANCE))
 
+    def _better_from(self, starts: Iterable[np.ndarray], reached: Round) -> Iterator[Round]:
+        """Each round from these free values that is the best so far."""
+        highest = reached.objective
+        for values in starts:
+            first = self.objective.at(values, reached.estimate.lengths)
+            for point in chain([first], ascend(self.objective, first, TOLERANCE)):
+                if point.value > highest:
+                    highest = point.value
+                    yield _as_round(point)
+
     def _to_best_optimum(self, rounds: Iterable[Round]) -> Iterator[Round]:
         """These rounds, and then any that do better from a mixture's other starts."""
         for best in rounds:
             yield best
+        reached = best
+        for best in self._better_from(declared_starts(self.data, reached.estimate), reached):
+            yield best
         for _ in range(_MOST_CHANGES_OF_OPTIMUM):
             reached = best
-            for values in other_optima(self.data, reached.estimate):
-                first = self.objective.at(values, reached.estimate.lengths)
-                for point in chain([first], ascend(self.objective, first, TOLERANCE)):
-                    if point.value > best.objective:
-                        best = _as_round(point)
-                        yield best
+            for best in self._better_from(other_optima(self.data, reached.estimate), reached):
+                yield best
             if best.objective < reached.objective + 10 * TOLERANCE:
                 break
         if (on_bounds := self._on_bounds(best)) is not None:

@@ -15,7 +15,7 @@ from xrate.language.counted_groups import independent_counts
 from xrate.learn.branch_lengths import FreeLengths, LengthBounds
 from xrate.learn.identifiability import is_unmarked, lineage_speeds, only_in_rates, unused_parameters
 from xrate.learn.options import TrainingOptions
-from xrate.learn.parameter_space import Parameterisation, ParameterSpace
+from xrate.learn.parameter_space import Compiled, Parameterisation, ParameterSpace
 from xrate.learn.scopes import SHARED, Unit, check_scopes, scope_of, units_of
 from xrate.learn.time_scale import RateResponse
 from xrate.model.alignment import Alignment
@@ -58,8 +58,9 @@ class TrainingSet:
         free_lengths: Mapping[Alignment, np.ndarray] | None = None,
         counted: CountedValues | None = None,
         discriminative: bool = False,
+        compiled: Compiled | None = None,
     ) -> None:
-        self.source = Parameterisation(grammar, band, discriminative)
+        self.source = Parameterisation(grammar, band, discriminative, compiled)
         self.model = self.source.model
         self.alignments = alignments
         self.options = options

@@ -15,6 +15,7 @@ GapRule = Literal["gaps-ok", "strict-gaps", "no-gaps"]
 CountingMethod = Literal["token", "position", "word"]
 UNLABELLED = "."
 GAP_IN_WORD = "-"
+ANY_TOKEN = "*"
 
 
 class Slot(NamedTuple):
@@ -185,6 +186,7 @@ class CountedGroup(NamedTuple):
 
     A word's weight is `by` "token": the product of its tokens' frequencies in all columns; "position": the product of
     their frequencies at their own places in a word; or "word": its own frequency. The weights are scaled to sum to one.
+    By position, `ANY_TOKEN` stands for a place that is not looked at.
     """
 
     words: Mapping[str, str]
@@ -196,6 +198,8 @@ class Parameters:
     """`pseudocounts` maps a parameter to a count and a time. `counted` are among the constant `groups`.
 
     `counted_count` is how many independent numbers were counted from the data, by those or by `&frequency`.
+    `priors` gives the range of each parameter that Bayes empirical Bayes averages over. A mixture is also trained from
+    each of the `other_starts`.
     """
 
     groups: tuple[ParameterGroup, ...] = ()
@@ -203,6 +207,8 @@ class Parameters:
     pseudocounts: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     counted: tuple[CountedGroup, ...] = ()
     counted_count: int = 0
+    priors: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    other_starts: tuple[Mapping[str, float], ...] = ()
 
 
 @dataclass(frozen=True)

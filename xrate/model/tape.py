@@ -5,66 +5,17 @@ and the same depth in the graph form a step, which is one call of NumPy.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from xrate.model.expression import CONST, POWER, PRODUCT, QUOTIENT, SUM, Expression
+from xrate.model.expression import CONST, PRODUCT, SUM, Expression
+from xrate.model.operators import OPERATORS
 from xrate.runtime.jit import kernel
 
 Array = np.ndarray
-
-
-def _gamma_class(shape: Array, number: Array, classes: Array) -> Array:
-    """The mean of the given one of equally likely slices of a gamma distribution with mean 1 (Yang 1994)."""
-    from scipy.special import gammainc, gammaincinv
-
-    lower_edge = gammaincinv(shape, (number - 1) / classes)
-    upper_edge = gammaincinv(shape, number / classes)
-    return (gammainc(shape + 1, upper_edge) - gammainc(shape + 1, lower_edge)) * classes
-
-
-def _beta_quantile(p: Array, q: Array, level: Array) -> Array:
-    from scipy.special import betaincinv
-
-    return betaincinv(p, q, level)
-
-
-def _slope_by_shape(function: Callable[[Array], Array], shape: Array) -> Array:
-    """A central difference. A distribution changes ever less as its shape grows, so a large shape needs a wider step
-    to keep the difference clear of rounding."""
-    step = shape * np.clip(1e-6 * np.sqrt(shape), 1e-6, 1e-3)
-    return (function(shape + step) - function(shape - step)) / (2 * step)
-
-
-def _gamma_class_slopes(result: Array, shape: Array, number: Array, classes: Array) -> tuple[Array]:
-    return (_slope_by_shape(lambda varied: _gamma_class(varied, number, classes), shape),)
-
-
-def _beta_quantile_slopes(result: Array, p: Array, q: Array, level: Array) -> tuple[Array, Array]:
-    by_p = _slope_by_shape(lambda varied: _beta_quantile(varied, q, level), p)
-    by_q = _slope_by_shape(lambda varied: _beta_quantile(p, varied, level), q)
-    return by_p, by_q
-
-
-class _Operator(NamedTuple):
-    value: Callable[..., Array]  # of the operands
-    slopes: Callable[..., tuple]  # of the result and the operands; gives one slope for each varying operand
-    varying: int  # how many operands, from the first, may depend on parameters; the rest are plain numbers
-
-
-_OPERATORS = {
-    SUM: _Operator(np.add, lambda result, x, y: (1.0, 1.0), varying=2),
-    PRODUCT: _Operator(np.multiply, lambda result, x, y: (y, x), varying=2),
-    QUOTIENT: _Operator(np.divide, lambda result, x, y: (1 / y, -result / y), varying=2),
-    POWER: _Operator(np.power, lambda result, x, y: (y * x ** (y - 1),), varying=1),
-    CONST: _Operator(np.positive, lambda result, x: (1.0,), varying=1),
-    "gamma-class": _Operator(_gamma_class, _gamma_class_slopes, varying=1),
-    "beta-quantile": _Operator(_beta_quantile, _beta_quantile_slopes, varying=2),
-    "above": _Operator(lambda x, threshold: np.heaviside(x - threshold, 0.0), lambda *_: (0.0,), varying=1),
-}
 
 
 class _Step(NamedTuple):
@@ -136,7 +87,7 @@ def _edges_of(steps: list[_Step]) -> _Edges:
     operands = [np.empty(0, np.int64)]
     is_const = [np.empty(0, bool)]
     for step in steps:
-        for operand in step.operands[: _OPERATORS[step.operator].varying]:
+        for operand in step.operands[: OPERATORS[step.operator].varying]:
             results.append(step.results)
             operands.append(operand)
             is_const.append(np.full(len(operand), step.operator == CONST))
@@ -171,7 +122,7 @@ class Tape:
         with np.errstate(all="ignore"):
             for step in self._steps:
                 operands = [nodes[operand] for operand in step.operands]
-                nodes[step.results] = _OPERATORS[step.operator].value(*operands)
+                nodes[step.results] = OPERATORS[step.operator].value(*operands)
         return Trace(self, nodes, unit_shape)
 
 
@@ -196,7 +147,7 @@ class Trace:
         with np.errstate(all="ignore"):
             for step in self._tape._steps:
                 operands = [nodes[operand] for operand in step.operands]
-                for slope in _OPERATORS[step.operator].slopes(nodes[step.results], *operands):
+                for slope in OPERATORS[step.operator].slopes(nodes[step.results], *operands):
                     slopes[filled : filled + len(step.results)] = slope
                     filled += len(step.results)
         return slopes.reshape(edge_count, self._unit_count)

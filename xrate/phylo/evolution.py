@@ -13,16 +13,21 @@ import numpy as np
 from xrate.model.errors import AlignmentError
 from xrate.phylo.process import TILE, Process
 from xrate.phylo.pruning import STRIDE, BinaryTree, Gradients, Workspace, prune
+from xrate.phylo.repeats import RepeatPruning, Repeats
 from xrate.phylo.sites import Sites
+from xrate.phylo.sparse import SparseRows, is_sparse
 from xrate.phylo.topology import Topology
 from xrate.runtime.lazy import lazy
-from xrate.runtime.memory import scratch, usable_memory
+from xrate.runtime.memory import keep_freed_memory, scratch, usable_memory
 from xrate.runtime.threads import parallel_map
 
 _CACHE_BYTES = 1 << 19  # a block's messages should fit in this
 _MOST_MESSAGE_NUMBERS = 1 << 25
 _MAX_BLOCK = 128  # sites
 _CHUNK_WORK = 1 << 24
+_FEWEST_STATES_FOR_REPEATS = 48
+_MOST_SITES_FOR_REPEATS = 2048  # in one chunk
+_MOST_KEPT_NUMBERS = 1 << 21  # of one chain's messages, from the pass up to the pass down
 
 _NOTHING = np.zeros((0, 0, 0))
 _NO_GRADIENTS = Gradients(np.zeros(0), _NOTHING, _NOTHING, _NOTHING)
@@ -56,6 +61,30 @@ def _block_size(messages: int, states: int, with_gradients: bool) -> int:
     return min(whole_strides * STRIDE, affordable_strides * STRIDE, _MAX_BLOCK)
 
 
+def _time_slopes(generator: np.ndarray, matrices: np.ndarray, flows: np.ndarray) -> np.ndarray:
+    """For each branch, the sum of its flows times dP/dt = QP = PQ."""
+    if is_sparse(generator):
+        sparse = SparseRows.of(generator)
+        return sparse.sampled_products(flows, matrices) @ sparse.values
+    derivatives = matrices.reshape(-1, len(generator)) @ generator
+    return np.vecdot(derivatives.reshape(len(flows), -1), flows.reshape(len(flows), -1))
+
+
+class _Chunk(NamedTuple):
+    """Some of the chosen sites, with their repeats if the chain is large."""
+
+    part: slice
+    repeats: Repeats | None = None
+
+
+class _PassUp(NamedTuple):
+    """What the pass down can use again, if it is asked about the same chunk and vectors."""
+
+    chunk: _Chunk
+    vectors: np.ndarray
+    pruning: RepeatPruning
+
+
 class Evolution:
     """`choice[node]` picks among `processes` for the branch above each tree node; the root's gives `initial`.
 
@@ -77,6 +106,10 @@ class Evolution:
                 self.groups[number] = np.flatnonzero(by_node == number)
         elif topology.size:
             self.groups[0] = slice(None)
+        self.shares_repeats = len(self.initial) >= _FEWEST_STATES_FOR_REPEATS
+        self._last_pass: _PassUp | None = None
+        if self.shares_repeats:
+            keep_freed_memory()
 
     @lazy
     def matrices(self) -> np.ndarray:
@@ -107,16 +140,28 @@ class Evolution:
     def chunk_size(self) -> int:
         """Sites per task: enough work to be worth a thread, whatever the number of threads."""
         states = len(self.initial)
+        if self.shares_repeats:
+            affordable = _MOST_KEPT_NUMBERS // (states * max(len(self.topology.children), 1))
+            return min(max(affordable, 32), _MOST_SITES_FOR_REPEATS)
         work_per_site = self.topology.size * states * (states + 12) // 2 + 1
         blocks = _CHUNK_WORK // work_per_site // _MAX_BLOCK
         return min(max(blocks, 2), 64) * _MAX_BLOCK
 
-    def _chunks(self, count: int) -> list[slice]:
-        """None at all if there is no tree to prune."""
-        if not self.topology.size:
+    def _chunks(self, sites: Sites, chosen: np.ndarray) -> list[_Chunk]:
+        """None at all if there is no tree to prune. Repeats are found once, for all the chains and all the rounds."""
+        topology = self.topology
+        if not topology.size:
             return []
         size = self.chunk_size()
-        return [slice(first, first + size) for first in range(0, count, size)]
+        parts = [slice(first, first + size) for first in range(0, len(chosen), size)]
+        if not self.shares_repeats:
+            return list(map(_Chunk, parts))
+        last_topology, last_chosen, chunks = sites.last_repeats
+        if last_topology is not topology or not np.array_equal(last_chosen, chosen):
+            codes = (sites.codes(topology.leaf_rows, chosen[part]) for part in parts)
+            chunks = [_Chunk(part, Repeats(topology.children, own)) for part, own in zip(parts, codes, strict=True)]
+            sites.last_repeats = topology, chosen, chunks
+        return chunks
 
     def _binary_tree(self, vectors: np.ndarray, slots: np.ndarray) -> BinaryTree:
         topology = self.topology
@@ -156,14 +201,24 @@ class Evolution:
             by_code = np.log(vectors @ self.initial)
         return by_code[sites.codes(self.topology.loose_rows, chosen)].sum(axis=0)
 
-    def log_likelihoods(self, sites: Sites, vectors: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    def log_likelihoods(self, sites: Sites, vectors: np.ndarray, chosen: np.ndarray, keep: bool = False) -> np.ndarray:
+        """With `keep`, the messages may be kept for the `flows` of the same sites."""
         log_likelihoods = self._loose_log_likelihoods(sites, vectors, chosen)
-        chunks = self._chunks(len(chosen))
-        if chunks:
-            tree = self._binary_tree(vectors, self.topology.shared_slots)
-            parts = parallel_map(lambda chunk: self._prune(tree, sites, chosen[chunk], _NO_GRADIENTS), chunks)
-            for chunk, part in zip(chunks, parts, strict=True):
-                log_likelihoods[chunk] += part
+        chunks = self._chunks(sites, chosen)
+        if not chunks:
+            return log_likelihoods
+        tree = self._binary_tree(vectors, self.topology.shared_slots)
+
+        def prune_chunk(chunk: _Chunk) -> np.ndarray:
+            if chunk.repeats is None:
+                return self._prune(tree, sites, chosen[chunk.part], _NO_GRADIENTS)
+            pruning = RepeatPruning(tree, chunk.repeats)
+            if keep and len(chunks) == 1:
+                self._last_pass = _PassUp(chunk, vectors, pruning)
+            return pruning.log_likelihoods()
+
+        for chunk, found in zip(chunks, parallel_map(prune_chunk, chunks), strict=True):
+            log_likelihoods[chunk.part] += found
         return log_likelihoods
 
     def flows(self, sites: Sites, vectors: np.ndarray, chosen: np.ndarray, weights: np.ndarray) -> Flows:
@@ -187,15 +242,26 @@ class Evolution:
     def _add_tree_flows(
         self, flows: Flows, sites: Sites, vectors: np.ndarray, chosen: np.ndarray, weights: np.ndarray
     ) -> None:
-        chunks = self._chunks(len(chosen))
+        chunks = self._chunks(sites, chosen)
         if not chunks:
             return
         leaves = len(self.topology.leaf_rows)
-        tree = self._binary_tree(vectors, self.topology.own_slots)
-        parts = parallel_map(lambda chunk: self._prune_both_ways(tree, sites, chosen[chunk], weights[chunk]), chunks)
-        for chunk, part in zip(chunks, parts, strict=True):
-            flows.log_likelihoods[chunk] += part.log_likelihoods
-            if chunk.start == 0:
+        last = self._last_pass
+        self._last_pass = None
+        kept = last.pruning if last and last.chunk is chunks[0] and last.vectors is vectors else None
+        tree = kept.tree if kept else self._binary_tree(vectors, self.topology.own_slots)
+
+        def prune_chunk(chunk: _Chunk) -> _ChunkGradients:
+            if chunk.repeats is None:
+                return self._prune_both_ways(tree, sites, chosen[chunk.part], weights[chunk.part])
+            pruning = kept or RepeatPruning(tree, chunk.repeats)
+            found = _ChunkGradients(pruning.log_likelihoods(), np.zeros(self.matrices.shape), np.zeros(tree.tips.shape))
+            pruning.add_gradients(weights[chunk.part], found.branches[leaves:], found.tips)
+            return found
+
+        for chunk, part in zip(chunks, parallel_map(prune_chunk, chunks), strict=True):
+            flows.log_likelihoods[chunk.part] += part.log_likelihoods
+            if chunk is chunks[0]:
                 flows.branches = part.branches
                 flows.tips = part.tips
             else:
@@ -223,14 +289,12 @@ class Evolution:
         }
 
     def length_gradient(self, flows: Flows, tree_size: int) -> np.ndarray:
-        """For the branch above each tree node, from dP/dt = PQ."""
+        """For the branch above each tree node."""
         if not len(flows.branches):
             return np.zeros(tree_size)
-        states = len(self.initial)
         slopes = np.zeros(self.topology.size)
         for number, group in self.groups.items():
-            derivatives = self.matrices[group].reshape(-1, states) @ self.processes[number].generator
-            slopes[group] = np.vecdot(derivatives.reshape(-1, states**2), flows.branches[group].reshape(-1, states**2))
+            slopes[group] = _time_slopes(self.processes[number].generator, self.matrices[group], flows.branches[group])
         gradient = np.bincount(self.topology.branches, slopes, tree_size)
         gradient[0] = 0.0
         return gradient

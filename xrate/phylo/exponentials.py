@@ -9,8 +9,11 @@ Projections may be summed first.
 """
 
 from contextlib import suppress
+from functools import lru_cache
 
 import numpy as np
+
+from xrate.phylo.sparse import SparseRows, is_sparse
 
 _EPSILON = float(np.finfo(float).eps)
 _MAX_SPECTRAL_STATES = 24  # above this, the series has fewer terms than there are eigenvalues
@@ -23,7 +26,13 @@ _SAFE_SQUARINGS = 8
 
 def reachability(generator: np.ndarray) -> tuple[np.ndarray, int]:
     """[from, to] which states can reach which, and a bound on the number of jumps that it takes."""
-    reach = np.sign(np.abs(generator) + np.eye(len(generator)))
+    return _reachability(len(generator), (generator != 0).tobytes())
+
+
+@lru_cache(8)
+def _reachability(size: int, moves: bytes) -> tuple[np.ndarray, int]:
+    """Training changes the rates, but seldom which of them are zero."""
+    reach = np.sign(np.frombuffer(moves, bool).reshape(size, size) + np.eye(size))
     jumps = 1
     while not reach.all():
         further = np.sign(reach @ reach)
@@ -136,11 +145,15 @@ class Series:
         self.speed = _top_speed(generator)
         self.conserves = _conserves_probability(generator)
         terms = _SERIES_TERMS + max(0, longest_path - 8)
-        self.powers = np.empty((terms, *generator.shape))
+        self.powers = np.zeros((terms, *generator.shape))
         self.powers[0] = np.eye(len(generator))
         self.powers[1] = np.maximum(self.powers[0] + generator / self.speed, 0.0)
-        for k in range(2, terms):
-            np.matmul(self.powers[k - 1], self.powers[1], out=self.powers[k])
+        self.sparse = SparseRows.of(self.powers[1]) if is_sparse(generator) else None
+        if self.sparse:
+            self.sparse.add_to_next(self.powers, range(1, terms))
+        else:
+            for k in range(2, terms):
+                np.matmul(self.powers[1], self.powers[k - 1], out=self.powers[k])
 
     def _poisson_weights(self, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """[time, number of jumps] for each time after its halvings, and how many halvings each had."""
@@ -185,12 +198,18 @@ class Series:
         return weights.T @ flows.reshape(len(times), -1)
 
     def gradient(self, projected: np.ndarray) -> np.ndarray:
-        """The chain rule, back through powers[k + 1] = powers[k] @ powers[1]."""
+        """The chain rule, back through powers[k + 1] = powers[1] @ powers[k].
+
+        For a sparse generator it is left at zero where a rate is zero, since no such change is ever counted.
+        """
         carried = projected.reshape(self.powers.shape).copy()
+        if self.sparse:
+            SparseRows.of(self.powers[1].T).add_to_next(carried, range(len(carried) - 1, 0, -1))
+            at_entries = self.sparse.sampled_products(carried[1:], self.powers[:-1]).sum(axis=0)
+            return self.sparse.dense(at_entries / self.speed)
         for k in range(len(carried) - 2, 0, -1):
-            carried[k] += carried[k + 1] @ self.powers[1].T
-        size = carried.shape[1]
-        return self.powers[:-1].reshape(-1, size).T @ carried[1:].reshape(-1, size) / self.speed
+            carried[k] += self.powers[1].T @ carried[k + 1]
+        return (carried[1:] @ self.powers[:-1].mT).sum(axis=0) / self.speed
 
 
 class Rescaled:

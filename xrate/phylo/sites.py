@@ -140,6 +140,7 @@ class Sites:
         self.right = right.pattern_at[firsts]
         # One attribute holds both the arguments and the result, so that no thread sees half a change.
         self._last_vectors: tuple[tuple, np.ndarray] = ((), np.zeros(0))
+        self.last_repeats: tuple = (None, None, [])  # likewise, for `Evolution`
 
     def __len__(self) -> int:
         return len(self.left)

@@ -16,6 +16,8 @@ from xrate.analysis.grammars import STAND_IN, PhyloGrammar
 from xrate.analysis.loading import GrammarLike, as_grammar
 from xrate.analysis.outputs import Outputs, offer_of
 from xrate.analysis.result import Result
+from xrate.analysis.selection.collection import Selection
+from xrate.analysis.selection.results import GeneSelection
 from xrate.infer.pairs import Pairs
 from xrate.model.alignment import Alignment
 from xrate.model.errors import AlignmentError, GrammarError, suggestion
@@ -25,7 +27,7 @@ from xrate.report.drawing.columns import draw_alignment
 from xrate.report.drawing.curves import draw_curves, read_rounds
 from xrate.report.drawing.diagram import draw_diagram
 from xrate.report.drawing.rna import Structure, draw_arcs, draw_dots, read_structure, structure_tags
-from xrate.report.drawing.sites import draw_selection
+from xrate.report.drawing.sites import MOST_TESTS, draw_selection, draw_site_tests
 from xrate.report.drawing.tracks import Overview
 
 log = logging.getLogger("xrate")
@@ -129,9 +131,15 @@ def dot_plot(result: Result, *, row: str | None = None) -> Figure:
     return draw_dots(shown, structure, pairs)
 
 
-def selection(result: Result) -> Figure:
-    """Each codon's mean dN/dS and its posterior of positive selection, under a fitted site model such as `m2a`."""
-    return draw_selection(_possible(result).alignment, result.tracks)
+def selection(result: Selection | GeneSelection | Result) -> Figure:
+    """Each codon's mean dN/dS and its posterior of positive selection.
+
+    A study shows its strongest tests. A `Result` must be of a fitted site model such as `m2a`.
+    """
+    if isinstance(result, Result):
+        return draw_selection(_possible(result).alignment, result.tracks, result.scores[0].grammar)
+    study = Selection([result]) if isinstance(result, GeneSelection) else result
+    return draw_site_tests(study.strongest(MOST_TESTS, with_sites=True))
 
 
 def add_to_overview(overview: Overview, result: Result) -> None:

@@ -36,6 +36,11 @@ class PathCheck:
             self._roles[real] = "another output"
 
 
+def checkpoint_beside(outputs: Iterable[str | None]) -> str | None:
+    """The name for one, from the first output that is an ordinary file."""
+    return next((f"{path}.checkpoint" for path in outputs if path and not is_stream(path)), None)
+
+
 def check_formats(style: Style, grammar: PhyloGrammar, model_path: str | None) -> None:
     """Whether the alignments, and the grammar's matrix, can be written as was asked."""
     if style.format not in (TABLE, DOT_BRACKET):

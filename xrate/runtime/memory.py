@@ -34,6 +34,15 @@ def scratch(name: str, shape: tuple[int, ...]) -> np.ndarray:
     return held[:size].reshape(shape)
 
 
+@cache
+def keep_freed_memory() -> None:
+    """Spare a fit from faulting in the same few megabytes at every round, which can take a sixth of its time.
+
+    The C library of Linux keeps twice as much free memory as the largest block that it has seen freed, up to 32 MB.
+    """
+    np.empty(31 << 20, np.uint8)
+
+
 def _group_limits() -> Iterator[int]:
     """Those of Linux control groups, by which containers and batch schedulers kill a job that outgrows its share."""
     if not _OWN_GROUPS.exists():

@@ -1,0 +1,1 @@
+"""Tests for natural selection on coding genes."""
