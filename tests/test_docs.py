@@ -3,6 +3,7 @@
 import re
 import shlex
 import shutil
+import tomllib
 from importlib import import_module
 from pathlib import Path
 
@@ -14,8 +15,7 @@ from xrate.cli import options
 from xrate.language.presets import preset_names
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-PROGRAMS = ("xrate", "xgram", "xfold", "xprot", "simgram", "xrate-compare", "xgene", "xrate-plot")
-PROGRAMS += ("xselect",)
+PROGRAMS = tuple(tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["scripts"])
 
 
 def files_here():

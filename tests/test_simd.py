@@ -28,6 +28,7 @@ from builders import (
 )
 from oracles import leaf_distances
 from processes import dense, process
+from search_samples import mixture
 
 from xrate.analysis.simulator import simulate, simulate_sequences
 from xrate.formats.decimals import number_lines
@@ -40,9 +41,11 @@ from xrate.parse.spans import Spans
 from xrate.phylo.distances import DistanceModel
 from xrate.phylo.evolution import Evolution
 from xrate.phylo.neighbor_joining import neighbor_joining
+from xrate.phylo.parsimony import Parsimony
 from xrate.phylo.placement import GRAFT_TIMES, attach_row
 from xrate.phylo.sites import Columns, tiled_sites
 from xrate.phylo.topology import Topology
+from xrate.phylo.tree_likelihood import PackedSites, TreeLikelihood
 from xrate.phylo.voting import RowVotes, row_weights
 from xrate.runtime import simd
 from xrate.runtime.jit import Kernel, kernel
@@ -205,6 +208,17 @@ def placement():
     return tree.parents, tree.lengths
 
 
+def tree_search():
+    """The branches are so short that the messages must be rescaled."""
+    rng = np.random.default_rng(0)
+    blocks = [mixture(rng, 14, 9, speeds=(0, 1e-8, 1e-7), changed=0.9)[0], mixture(rng, 14, 2, width=2)[0]]
+    likelihood = TreeLikelihood(PackedSites(blocks), Parsimony(blocks).tree(rng))
+    grafts = likelihood.grafts(0, likelihood.tree.ends[0].max(), radius=2, floor=0, least=-np.inf, most=9)
+    score = likelihood.fit([0, 1], 1e-3)
+    assert likelihood.site_logs().min() < -90
+    return likelihood.tree.ends, [graft.score for graft in grafts], score, likelihood.site_logs()
+
+
 def voting():
     rng = np.random.default_rng(0)
     columns, sites, _ = sample_sites(4, 30, width=2)
@@ -266,8 +280,18 @@ def decimals():
     return [np.frombuffer(number_lines(values).encode(), np.uint8)]
 
 
-JOBS = [pruning, tree_building, placement, voting, inside_outside, forward_backward, simulation, decimals]
-JOBS.append(large_chains)
+JOBS = [
+    pruning,
+    large_chains,
+    tree_search,
+    tree_building,
+    placement,
+    voting,
+    inside_outside,
+    forward_backward,
+    simulation,
+    decimals,
+]
 
 
 def in_python(job, monkeypatch):
@@ -336,7 +360,7 @@ TESTS_OF_VECTOR_CODE = [
     "test_simd.py::test_operations_on_each_lane",
     "test_simd.py::test_exp_and_log_over_their_whole_range",
     "test_simd.py::test_gathering_and_scattering",
-    *(f"test_simd.py::test_kernels_give_the_same_in_python[{job.__name__}]" for job in JOBS[:5]),
+    *(f"test_simd.py::test_kernels_give_the_same_in_python[{job.__name__}]" for job in JOBS[:6]),
     "test_parse.py::test_sums_maxima_and_posteriors_match_enumeration[scfg]",
     "test_parse.py::test_sums_maxima_and_posteriors_match_enumeration[scfg in a band]",
     "test_phylo.py::test_pruning_and_ancestors_match_enumeration",

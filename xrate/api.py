@@ -16,6 +16,8 @@ from xrate.analysis.grammars import PhyloGrammar, RateMatrix
 from xrate.analysis.likelihoods import SiteLikelihoods, score_trees, site_likelihoods
 from xrate.analysis.loading import load_grammar, load_grammars
 from xrate.analysis.outputs import Outputs
+from xrate.analysis.phylogeny.results import Phylogeny
+from xrate.analysis.phylogeny.search import search_tree
 from xrate.analysis.preparation import estimate_tree, with_trees
 from xrate.analysis.ratio_tests import RatioTest
 from xrate.analysis.result import Result
@@ -54,6 +56,7 @@ __all__ = [
     "Labelled",
     "Outputs",
     "PhyloGrammar",
+    "Phylogeny",
     "RateMatrix",
     "RatioTest",
     "Result",
@@ -82,6 +85,7 @@ __all__ = [
     "read_tree",
     "score",
     "score_trees",
+    "search_tree",
     "simulate",
     "site_likelihoods",
     "test_selection",

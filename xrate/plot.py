@@ -24,6 +24,7 @@ from xrate.report.figures import (
     selection,
     state_diagram,
     training_curve,
+    tree,
 )
 from xrate.report.html_report import Report
 
@@ -39,4 +40,5 @@ __all__ = [
     "selection",
     "state_diagram",
     "training_curve",
+    "tree",
 ]

@@ -9,3 +9,9 @@
    ((&foreach ENTRY FREQUENCIES ((&cat pi_ (&item 1 ENTRY)) (&item 2 ENTRY)))))
   (counted-pgroup (by (&lookup PI ((counted word) (f3x4 position) (f1x4 token))))
    ((&foreach ENTRY FREQUENCIES ((&cat pi_ (&item 1 ENTRY)) (&item 1 ENTRY)))))))
+
+;; The same for bases, whose model frequencies are equal, with the macro share that reads them.
+(&macro base-frequencies ()
+ (&define FREQUENCIES ((&foreach-token X (X 0.25))))
+ (&frequency-parameters fitted 1)
+ (&macro share (X) (&cat pi_ X)))

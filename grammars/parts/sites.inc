@@ -25,7 +25,7 @@
    (&foreach-token TO
     (&if (&eq FROM TO) () (mutate (from (FROM)) (to (TO)) (rate SPEED * (&change FROM TO))))))))
 
-;; One chain at speed mu or, with the option gamma=K, a mixture of K chains with gamma-distributed speeds.
+;; One chain at speed mu or, with the options gamma, rates and invariant, a mixture of chains with that mean speed.
 ;; A grammar whose sites are not single tokens defines the first two of these macros again.
 (&macro site-terminals (NAME) (NAME))
 (&macro site-chain (NAME SPEED) (&chain NAME SPEED))
@@ -41,15 +41,43 @@
  (transform (from ((&cat Rate K *))) (to (Site)))
  (&site-chain (&cat X K) SPEED))
 
-(&macro gamma-rates ()
- (&gamma-shape)
- (transform (from (Site)) (to ()))
- (&foreach-integer K (1 GAMMA) (&rate-class K (&div 1 GAMMA) (mu * (gamma-class alpha K GAMMA)))))
+;; Free rates: class K has the share p_K of the sites and the share changes_K of the substitutions.
+(&macro free-rate-parameters ()
+ (pgroup ((&foreach-integer K (1 RATES) ((&cat p_ K) (&div 1 RATES)))))
+ (pgroup ((&foreach-integer K (1 RATES)
+  ((&cat changes_ K) (&div (&mul K K 6) (&mul RATES (&sum RATES 1) (&sum RATES RATES 1))))))))
 
-(&macro sites ()
+;; The classes that the options gamma and rates ask for. Together they have this SHARE, and this mean SPEED.
+(&macro rate-classes (PREFIX SHARE SPEED)
+ (&foreach-integer K (1 (&mul GAMMA RATES))
+  (&if (&gt RATES 1)
+   (&rate-class (&cat PREFIX K) (SHARE * (&cat p_ K)) (SPEED * (&cat changes_ K) / (&cat p_ K)))
+   (&rate-class (&cat PREFIX K) (&if (&eq SHARE 1) (&div 1 GAMMA) (SHARE / GAMMA))
+    (&if (&gt GAMMA 1) (SPEED * (gamma-class alpha K GAMMA)) SPEED)))))
+
+;; The sites that vary. A grammar with several kinds of them defines this macro again.
+(&macro variable-classes (SHARE SPEED) (&rate-classes "" SHARE SPEED))
+
+(&macro with-invariant-sites ()
+ (pgroup ((p_invariant 0.2) (p_variable 0.8)))
+ (&rate-class 0 p_invariant 0)
+ (&variable-classes p_variable (mu / p_variable)))
+
+(&macro site-mixture ()
+ (&if (&and (&gt GAMMA 1) (&gt RATES 1)) (&error set the option gamma or the option rates, not both) ())
+ (&if (&gt GAMMA 1) (&gamma-shape) ())
+ (&if (&gt RATES 1) (&free-rate-parameters) ())
+ (transform (from (Site)) (to ()))
+ (&if INVARIANT (&with-invariant-sites) (&variable-classes 1 mu)))
+
+;; The sites of a grammar, which are a mixture if the options ask for one or if it is MIXED anyway.
+(&macro sites-of (MIXED)
  (&option GAMMA 1 (integer (min 1) (max 1000)) (about "the number of rate classes, not their shape"))
+ (&option RATES 1 (integer (min 1) (max 100)) (about "the number of classes with free rates"))
+ (&option INVARIANT 0 (one-of 0 1) (about "whether some sites never change"))
  (parametric)
- (&if (&gt GAMMA 1) (&gamma-rates) (&one-rate)))
+ (&if (&or MIXED (&gt GAMMA 1) (&gt RATES 1) INVARIANT) (&site-mixture) (&one-rate)))
+(&macro sites () (&sites-of 0))
 
 ;; The row of a hybrid chain whose foreground is a clade, a branch, or else the branches that have labels.
 (&macro foreground ()

@@ -145,16 +145,18 @@ class Preparer:
         self._warn(alignment, "lose rows that their trees lack", message)
         return without_rows(alignment, unplaced)
 
-    def _cleaned(self, alignment: Alignment) -> Alignment:
+    def cleaned(self, alignment: Alignment) -> Alignment:
+        """With its letters checked, and with only rows that any given tree has or will get."""
         if edited := edited_tags(alignment):
             message = f"#=GC {some_of(edited)} has changed since xrate predicted it, so it counts as given"
             self._warn(alignment, "have predicted rows that have changed", message)
         return self._with_letters_checked(self._with_rows_placed(without_ancestors(alignment)))
 
     def _job(self, alignment: Alignment) -> TreeJob:
-        alignment = self._cleaned(alignment)
+        alignment = self.cleaned(alignment)
         models = self.models(alignment)
-        return TreeJob(alignment, models, self.tree_model, self.evidence, self.options, self.joint, self.fit_branches)
+        training = self.joint, self.fit_branches, self.tree_grammar.fixed
+        return TreeJob(alignment, models, self.tree_model, self.evidence, self.options, *training)
 
     def _is_needless(self, data: Alignments) -> bool:
         return list(self.grammars) == [data.ready_for] and self.options == TreeOptions() and not self.joint
@@ -170,7 +172,7 @@ class Preparer:
         """There may be millions, and most have nothing to clean."""
         is_plain = self._stops is not None and not (self._stops or sequence.gc or sequence.gr)
         if not is_plain:
-            return Prepared(self._cleaned(sequence))
+            return Prepared(self.cleaned(sequence))
         self._require_protein(sequence)
         return Prepared(sequence)
 
@@ -193,6 +195,8 @@ class Preparer:
         """With the tree for its species."""
         if self.options.refit or self.options.attach or self.options.grammar or self.fit_branches:
             raise XrateError("a MAF's tree is used as given, so -e, -obl, -at and --fit-branches do not apply")
+        if self.options.search:
+            raise XrateError("a MAF's tree is used as given, so --search does not apply")
         if self.grammars[0].mask_stops:
             raise XrateError("--mask-stops is not for MAF files")
         first = genome.first_fragment

@@ -1,7 +1,8 @@
 """The one rule for an alignment's tree.
 
 A given tree keeps its lengths, less any leaves that have no row. A missing tree is built by neighbour joining, and
-missing lengths are fitted. In training, the lengths that xrate made are refitted with the parameters.
+missing lengths are fitted. A search may then change either. In training, the lengths that xrate made are refitted
+with the parameters.
 """
 
 from collections.abc import Callable, Sequence
@@ -16,6 +17,7 @@ from xrate.analysis.rooting import suited
 from xrate.formats.trees import named_like_rows, parse_tree
 from xrate.infer.model import Model
 from xrate.learn.branch_lengths import SHORTEST
+from xrate.learn.options import SEED
 from xrate.learn.tree_model import Observed, TreeModel
 from xrate.model.alignment import Alignment
 from xrate.model.errors import TreeError, XrateError, some_of
@@ -23,6 +25,7 @@ from xrate.model.tree import Tree
 from xrate.runtime.lazy import lazy
 
 _ROUNDS_BEFORE_JOINT_FIT = 4
+_FEWEST_ROWS_TO_SEARCH = 4
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,7 @@ class TreeOptions:
     given, and `False` leaves those of neighbour joining as they are. `point_sub` fits under the grammar's first
     narrowest chain alone. A row that a tree lacks is an error, unless `attach` grafts it on or `drop_unplaced` leaves
     it out. Without `build`, a missing tree is an error. `on_tree` is called as each alignment gets its tree.
+    With `search`, the given or built tree is only the start of a search, whose random choices follow from `seed`.
     """
 
     grammar: GrammarLike | None = None
@@ -44,10 +48,12 @@ class TreeOptions:
     min_branch: float | None = None
     max_rounds: int | None = None
     on_tree: Callable[[], object] | None = None
+    search: bool = False
+    seed: int = SEED
 
     def __post_init__(self) -> None:
         require_amounts(min_branch=self.min_branch)
-        require_counts(max_rounds=self.max_rounds)
+        require_counts(max_rounds=self.max_rounds, seed=self.seed)
         if self.min_branch is not None and self.min_branch > 1:
             raise XrateError("the shortest branch must be at most 1")
         if self.attach and self.drop_unplaced:
@@ -104,7 +110,8 @@ class TreeJob:
 
     `models` are those that will use the tree, and `tree_model` gives the one to estimate it under, which may depend on
     the tree. `hidden` removes the rows that are not to be evidence. With `joint`, training will refit the lengths that
-    are made, so they need only be rough; and with `fit_branches`, all lengths count as made.
+    are made, so they need only be rough; and with `fit_branches`, all lengths count as made. A search for
+    training also fits the parameters, except those that are `fixed`.
     """
 
     alignment: Alignment
@@ -114,13 +121,16 @@ class TreeJob:
     options: TreeOptions
     joint: bool = False
     fit_branches: bool = False
+    fixed: frozenset[str] = frozenset()
 
     @property
     def refits_all(self) -> bool:
-        return self.fit_branches or bool(self.options.refit)
+        return self.fit_branches or bool(self.options.refit) or self.options.search
 
     @property
     def is_light(self) -> bool:
+        if self.options.search:
+            return False
         tree = self.alignment.tree
         has_work = tree is None or self.options.refit or self.options.attach or np.isnan(tree.lengths[1:]).any()
         return not has_work or self.models[0].is_light(self.alignment)
@@ -147,10 +157,24 @@ class TreeJob:
             tree = tree.with_lengths(self._lengths(tree, made, is_new=given is None))
         if self.options.attach and unplaced_rows(self.alignment, tree):
             tree, made = self._attached(tree, made)
+        if self.options.search and len(self.alignment.rows) >= _FEWEST_ROWS_TO_SEARCH:
+            tree = self._searched(tree, is_given=given is not None)
+            made = _branches(tree)
         alignment = self.alignment if tree is given else self.alignment.with_tree(tree)
         if not made.any():
             return Prepared(alignment)
         return Prepared(alignment, made, self._estimator.rate if self.joint else 0.0)
+
+    def _searched(self, start: Tree, is_given: bool) -> Tree:
+        from xrate.analysis.phylogeny.within import searched_tree
+
+        estimator = self._estimator
+        alignment = self.hidden(self.alignment.with_tree(start))
+        found = searched_tree(
+            estimator.model, alignment, is_given, self.fixed if self.joint else None, self.options.seed
+        )
+        tree = suited(found.with_lengths(found.lengths / estimator.rate), self.alignment, self.models, is_new=True)
+        return tree.with_lengths(self._lengths(tree, _branches(tree), is_new=False))
 
     def _stored_tree(self) -> Tree | None:
         """Where an earlier fit to the same rows had got to."""

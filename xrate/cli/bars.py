@@ -4,7 +4,7 @@ import logging
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -56,6 +56,18 @@ class Progress:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+class Steps(ExitStack):
+    """Bars for one kind of step after another."""
+
+    _progress: Progress | None = None
+
+    def advance(self, title: str, total: int | None) -> None:
+        if self._progress is None or self._progress.title != title:
+            self.close()
+            self._progress = self.enter_context(Progress(title, "done", total))
+        self._progress.advance()
 
 
 def with_bar(items: Iterable[T], title: str, unit: str, total: int | None, size: Callable[[T], int]) -> Iterator[T]:

@@ -179,5 +179,9 @@ def xselect() -> None:
     _main("xselect")
 
 
+def xtree() -> None:
+    _main("xtree")
+
+
 def plot() -> None:
     _main("xrate-plot")

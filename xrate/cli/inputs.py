@@ -20,7 +20,15 @@ Data = Alignments | Genome
 JSON_EXTRAS = ("standard_errors", "cheeseman_stutz")
 _KINDS_OF_TRAINING = ("fit_branches", "fit_each", "scope", "variational", "discriminative", "anneal", "restarts")
 TRAINING_SWITCHES = ("train", "training_log", *_KINDS_OF_TRAINING)
-MAKING_TREES = ("tree_grammar", "neighbor_joining", "optimize_branch_lengths", "point_sub", "attach", "fit_branches")
+MAKING_TREES = (
+    "tree_grammar",
+    "neighbor_joining",
+    "optimize_branch_lengths",
+    "point_sub",
+    "attach",
+    "fit_branches",
+    "search",
+)
 _ABOUT_TREES = (*MAKING_TREES, "drop_unplaced", "write_trees", "branch_min", "ancrec_cyk_map", "ancrec_postprob")
 
 
@@ -117,6 +125,8 @@ def tree_options(
         min_branch=arguments.branch_min,
         max_rounds=arguments.maxrounds,
         on_tree=progress.advance,
+        search=bool(arguments.search),
+        seed=arguments.seed,
     )
 
 

@@ -74,6 +74,7 @@ _GENOMES = [
 _TREES = [
     Option("-e --tree --tree-grammar", "grammar or preset for trees; refits given lengths", "FILE"),
     Option("-nj --neighbor-joining", "build missing trees (alone: without refitting)"),
+    Option("--search", "search for the maximum-likelihood topology, as xtree does"),
     Option("-obl --optimize-branch-lengths", "fit branch lengths under the tree grammar"),
     Option("-ps --point-sub", "fit lengths under its first one-column chain only"),
     Option("-at --attach", "graft rows that are not in the tree onto it"),

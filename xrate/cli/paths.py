@@ -7,11 +7,12 @@ from xrate.analysis.loading import split_settings
 from xrate.model.errors import XrateError
 from xrate.report.paths import STDOUT, PathCheck
 
-_INPUTS = ("newick", "labels", "motif", "tree", "train_on", "filter", "partitions")
+_INPUTS = ("newick", "labels", "motif", "tree", "train_on", "filter", "partitions", "compare")
 _GRAMMARS_READ = ("grammar", "tree_grammar", "null")
 _GRAMMARS_WRITTEN = ("expand", "train")
 _OUTPUTS = (
     *("training_log", "json", "gff", "bed", "wiggle", "bedgraph", "pairs", "report"),
+    *("ancestors", "alternatives", "site_rates", "checkpoint"),
     *("write_model", "write_trees", "proteins", "output"),
     *("table", "sites", "branches", "pairwise", "figure", "checkpoint"),
 )

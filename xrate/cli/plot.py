@@ -152,6 +152,12 @@ def _training(arguments: SimpleNamespace, stack: ExitStack) -> "Figure":
     return plot.training_curve(*arguments.files)
 
 
+def _tree(arguments: SimpleNamespace, stack: ExitStack) -> "Figure":
+    if len(arguments.files) != 1:
+        raise XrateError("name one file with a tree, in Newick or NEXUS")
+    return plot.tree(arguments.files[0])
+
+
 class _Kind(NamedTuple):
     draw: Callable[[SimpleNamespace, ExitStack], "Figure"]
     options: tuple[str, ...]
@@ -168,6 +174,7 @@ _KINDS = {
     "dots": _Kind(_dots, (*_ON_DATA, "id", "row", "constrain")),
     "selection": _Kind(_selection, (*_ON_DATA, "id")),
     "training": _Kind(_training, ()),
+    "tree": _Kind(_tree, ()),
 }
 
 

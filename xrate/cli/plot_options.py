@@ -11,6 +11,7 @@ Draw a figure as SVG, PNG or PDF, by the ending of FILE.
   grammar GRAMMAR     the state diagram                 dots FILE        pair probabilities
   alignment FILE      with its tree and annotation      selection FILE   dN/dS at each codon
   tracks FILE...      a grammar's tracks on a genome    training LOG...  the score at each round
+  tree FILE           a tree with its supports
 
   xrate-plot rates wag lg --scatter -o rates.svg
   xrate-plot alignment pp.stk -g prot3 -o pp.png"""

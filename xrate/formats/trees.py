@@ -35,6 +35,24 @@ def parse_tree(text: str, origin: Origin = NOWHERE) -> Tree:
     return tree
 
 
+def parse_trees(text: str, origin: Origin = NOWHERE) -> list[Tree]:
+    """Every tree of a Newick or NEXUS text."""
+    if is_nexus(text):
+        commands = parse_commands(text, origin)
+        are_trees = [(each.block, each.verb) == ("trees", "tree") for each in commands]
+        others = [each for each, is_tree in zip(commands, are_trees, strict=True) if not is_tree]
+        found = (nexus_tree([*others, each]) for each, is_tree in zip(commands, are_trees, strict=True) if is_tree)
+        return [tree for tree in found if tree] or [parse_tree(text, origin)]
+    trees: list[Tree] = []
+    line = 1
+    while text.strip() or not trees:
+        tree, end = parse_first_tree(text, Origin(origin.path, line), range(line, line + text.count("\n") + 1))
+        trees.append(tree)
+        line += text.count("\n", 0, end)
+        text = text[end:]
+    return trees
+
+
 def begins_tree(line: str) -> bool:
     return bool(_TREE_START.match(line))
 

@@ -14,7 +14,7 @@ class Sums(dict[Key, np.ndarray]):
     def add(self, key: Key, amount: np.ndarray) -> None:
         self[key] = self[key] + amount if key in self else amount
 
-    def absorb(self, other: "Sums[Key]", sign: int) -> None:
+    def absorb(self, other: "Sums[Key]", sign: float) -> None:
         for key, amount in other.items():
             self.add(key, amount if sign > 0 else -amount)
 
@@ -32,7 +32,7 @@ class ChainGradients:
     misreading: Amount = 0.0
     draws: Amount = 0.0
 
-    def absorb(self, other: "ChainGradients", sign: int) -> None:
+    def absorb(self, other: "ChainGradients", sign: float) -> None:
         self.initial.absorb(other.initial, sign)
         self.transitions.absorb(other.transitions, sign)
         self.misreading = self.misreading + sign * other.misreading
@@ -58,7 +58,7 @@ class Counts:
     def of_sign(self, sign: int) -> ChainGradients:
         return self.emitted if sign > 0 else self.contexts
 
-    def absorb(self, other: "Counts", sign: int = 1) -> None:
+    def absorb(self, other: "Counts", sign: float = 1) -> None:
         self.rules = self.rules + sign * other.rules
         self.labels.absorb(other.labels, sign)
         self.words.absorb(other.words, sign)
@@ -80,7 +80,7 @@ class TreeScore:
     substitution_rates: Amount = 0.0
     sites: float = 0.0
 
-    def absorb(self, other: "TreeScore", sign: int = 1) -> None:
+    def absorb(self, other: "TreeScore", sign: float = 1) -> None:
         self.log_likelihood += sign * other.log_likelihood
         self.slopes = self.slopes + sign * other.slopes
         self.substitution_rates = self.substitution_rates + sign * other.substitution_rates

@@ -119,6 +119,17 @@ class EditableTree:
         self._dissolve(parent)
         self.drop_stem()
 
+    def add_sister(self, node: int, name: str, length: float) -> None:
+        """Add a leaf beside this node, which then both have branches of this length."""
+        branch = self.branches[node]
+        middle = self._split_branch(node, length)
+        self.branches[middle] = Branch(max(branch.length - length, length), branch.label)
+        self.children[middle].append(len(self.names))
+        self.names.append(name)
+        self.parents.append(middle)
+        self.children.append([])
+        self.branches.append(Branch(length, branch.label))
+
     def root_at(self, node: int) -> None:
         """Turn round the branches between this node and the root. An old root that only split a branch goes."""
         path = self._path_to_root(node)
@@ -150,7 +161,24 @@ class EditableTree:
         if not half > 0:
             return
         below = [node for node, height in heights.items() if height <= half and node != self.root][-1]
+        self.root_above(below, min(half - heights[below], self.branches[below].length))
+
+    def root_above(self, node: int, height: float) -> None:
+        """Put the root at this height on the branch above a node. It keeps its name."""
         name = self.names[self.root]
         self.names[self.root] = ""
-        self.root_at(self._split_branch(below, min(half - heights[below], self.branches[below].length)))
+        self.root_at(self._split_branch(node, height))
         self.names[self.root] = name
+
+
+def rooted_at_midpoint(tree: Tree) -> Tree:
+    editable = EditableTree(tree)
+    editable.root_at_midpoint()
+    return replace(editable.tree(), rooted=True)
+
+
+def rooted_above(tree: Tree, node: int) -> Tree:
+    """With its root on the middle of the branch above this node."""
+    editable = EditableTree(tree)
+    editable.root_above(node, float(tree.lengths[node]) / 2)
+    return replace(editable.tree(), rooted=True)

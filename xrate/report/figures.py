@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.figure import Figure
 
-from xrate.analysis.alignments import AlignmentsLike, as_data, checked, first_of
+from xrate.analysis.alignments import AlignmentsLike, as_data, checked, first_of, read_tree
 from xrate.analysis.annotation import annotate
 from xrate.analysis.arguments import PathLike
 from xrate.analysis.comparison import Comparison
@@ -21,6 +21,7 @@ from xrate.analysis.selection.results import GeneSelection
 from xrate.infer.pairs import Pairs
 from xrate.model.alignment import Alignment
 from xrate.model.errors import AlignmentError, GrammarError, suggestion
+from xrate.model.tree import Tree
 from xrate.model.units import LOG_2
 from xrate.report.drawing.bubbles import Subject, draw_rates, draw_scatter
 from xrate.report.drawing.columns import draw_alignment
@@ -29,6 +30,7 @@ from xrate.report.drawing.diagram import draw_diagram
 from xrate.report.drawing.rna import Structure, draw_arcs, draw_dots, read_structure, structure_tags
 from xrate.report.drawing.sites import MOST_TESTS, draw_selection, draw_site_tests
 from xrate.report.drawing.tracks import Overview
+from xrate.report.drawing.trees import draw_phylogram
 
 log = logging.getLogger("xrate")
 
@@ -140,6 +142,11 @@ def selection(result: Selection | GeneSelection | Result) -> Figure:
         return draw_selection(_possible(result).alignment, result.tracks, result.scores[0].grammar)
     study = Selection([result]) if isinstance(result, GeneSelection) else result
     return draw_site_tests(study.strongest(MOST_TESTS, with_sites=True))
+
+
+def tree(source: Tree | PathLike) -> Figure:
+    """A tree, or that of a Newick or NEXUS file, with the names of its leaves and the labels of its branches."""
+    return draw_phylogram(source if isinstance(source, Tree) else read_tree(source))
 
 
 def add_to_overview(overview: Overview, result: Result) -> None:

@@ -128,3 +128,12 @@ def step(function: F) -> F:
 
         register_jitable(**_PUBLIC_OPTIONS, forceinline=True)(function)
     return function
+
+
+def routine(function: F) -> F:
+    """A `step` that is called, not copied in. One that is long and has several callers then compiles only once."""
+    with suppress(Exception):
+        from numba.extending import register_jitable
+
+        register_jitable(**_PUBLIC_OPTIONS)(function)
+    return function

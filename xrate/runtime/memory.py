@@ -17,7 +17,7 @@ _LIMIT_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}  # versions
 _per_thread = threading.local()
 
 
-def _aligned(size: int) -> np.ndarray:
+def aligned(size: int) -> np.ndarray:
     """At least `size` doubles, starting on a cache-line boundary."""
     raw = np.empty(size + _CACHE_LINE // 8)
     bytes_to_boundary = -raw.ctypes.data % _CACHE_LINE
@@ -29,7 +29,7 @@ def scratch(name: str, shape: tuple[int, ...]) -> np.ndarray:
     size = math.prod(shape)
     held = getattr(_per_thread, name, None)
     if held is None or len(held) < size:
-        held = _aligned(size)
+        held = aligned(size)
         setattr(_per_thread, name, held)
     return held[:size].reshape(shape)
 
