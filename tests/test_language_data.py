@@ -297,6 +297,7 @@ def test_an_unfit_option_is_an_error(name, settings, cause):
 def test_options_hold_the_values_in_force():
     file = GrammarFile.open("lg")
     file.grammars(MacroContext(settings={"gamma": "2.0", "pi": "Fitted"}))
-    assert file.options == {"PI": "fitted", "GAMMA": "2"}
+    untouched = {"INVARIANT": "0", "PROFILES": "()", "RATES": "1"}
+    assert file.options == {"PI": "fitted", "GAMMA": "2", **untouched}
     file.grammars()
-    assert file.options == {"PI": "model", "GAMMA": "1"}
+    assert file.options == {"PI": "model", "GAMMA": "1", **untouched}

@@ -32,5 +32,5 @@ def test_trees_and_parses_know_nothing_of_each_other():
 
 
 def test_a_command_only_parses_calls_the_analyses_and_writes():
-    others = {module for module in imports_of("cli") if not module.startswith(("cli", "analysis.", "report."))}
+    others = {module for module in imports_of("cli") if not module.startswith(("cli", "analysis.", "report"))}
     assert others == {"model.errors", "runtime.cluster", "runtime.collector", "runtime.threads"}

@@ -52,7 +52,7 @@ def test_a_fixed_probability_leaves_the_rest_to_its_group():
         (["--partitions", "codon", "--fit-branches"], "--scope"),
         (["--partitions", "codon"], "is for training"),
         (["--fit-each", "-t", "out.eg"], "--fit-each"),
-        (["-g", "m0:gamma=4"], "no option 'gamma'"),
+        (["-g", "pfold:gamma=4"], "no option 'gamma'"),
         (["-g", "hky85", "--genetic-code", 2], "for models of codons"),
         (["-g", "gtr", "--gamma", 4], "--set gamma=4"),
         (["-mpp", 0.5], "threshold of -pp"),

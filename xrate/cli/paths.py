@@ -12,7 +12,7 @@ _GRAMMARS_READ = ("grammar", "tree_grammar", "null")
 _GRAMMARS_WRITTEN = ("expand", "train")
 _OUTPUTS = (
     *("training_log", "json", "gff", "bed", "wiggle", "bedgraph", "pairs", "report"),
-    *("ancestors", "alternatives", "site_rates", "checkpoint"),
+    *("ancestors", "alternatives", "site_rates"),
     *("write_model", "write_trees", "proteins", "output"),
     *("table", "sites", "branches", "pairwise", "figure", "checkpoint"),
 )

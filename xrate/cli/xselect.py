@@ -101,6 +101,12 @@ def run(arguments: SimpleNamespace, stack: ExitStack) -> None:
     checkpoint = arguments.checkpoint or checkpoint_beside(outputs)
     prints = not takes_stdout(arguments)
     watcher = _Watcher(prints, stack.enter_context(Progress("Testing", "genes", None)))
+    trees = TreeOptions(
+        attach=bool(arguments.attach),
+        drop_unplaced=bool(arguments.drop_unplaced),
+        search=bool(arguments.search),
+        seed=arguments.seed,
+    )
     study = test_selection(
         arguments.files or "-",
         _tests(arguments),
@@ -119,7 +125,7 @@ def run(arguments: SimpleNamespace, stack: ExitStack) -> None:
         mask_stops=bool(arguments.mask_stops),
         format=arguments.format,
         gaps=arguments.gapchar,
-        trees=TreeOptions(attach=bool(arguments.attach), drop_unplaced=bool(arguments.drop_unplaced)),
+        trees=trees,
         restarts=arguments.restarts,
         seed=arguments.seed,
         checkpoint=checkpoint,

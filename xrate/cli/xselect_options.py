@@ -24,6 +24,7 @@ OPTIONS: Groups = {
     "Tests": [
         Option("--test", "a test from the list above; it may repeat", "NAME", repeats=True),
         Option("--newick", "the tree of every gene, with any marks such as #1 [its own, or built]", "FILE"),
+        *options.named("--search"),
         Option("--each-branch", "test every branch in turn, with correction"),
         Option("--robust", "let the synonymous rate vary, and two bases change at once"),
         Option("--frequencies", "f3x4, equal, f1x4, f61, mg94 or fmutsel [f3x4]", "NAME", _FREQUENCIES),

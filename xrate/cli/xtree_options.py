@@ -11,15 +11,13 @@ each branch as its label, and a summary goes to stderr. With no -m or -g, the mo
   xtree gene.stk > gene.nwk
   xtree gene.stk -m GTR+FO+G4 --partitions codon --bootstrap 1000 --ancestors ancestors.fa"""
 
-_OF_XRATE = {option.key: option for group in options.xrate_options("").values() for option in group}
 _replicates = number(int, 1)
 
 OPTIONS: Groups = {
     "Model": [
         Option("-m --model", "as in HKY+G4, GTR+FO+I+G4 or LG+F+R4 [chosen by BIC]", "MODEL"),
         Option("-g -p --preset --grammar", "any grammar file or preset, in place of a model", "FILE"),
-        _OF_XRATE["partitions"],
-        _OF_XRATE["fix"],
+        *options.named("--partitions", "--fix"),
     ],
     "Search": [
         Option("--fast", "a quick search"),
@@ -33,19 +31,16 @@ OPTIONS: Groups = {
         Option("--alrt", "label branches with the SH-aLRT", default=True),
         Option("--bootstrap", "add a fast bootstrap, from the trees that a search visits", "N", _replicates, 0),
         Option("--full-bootstrap", "add a bootstrap with a new search for each replicate", "N", _replicates, 0),
-        _OF_XRATE["cluster"],
+        *options.named("--cluster"),
         Option("--compare", "test the trees of this file against the best (AU test)", "FILE"),
     ],
     "Output": [
         Option("--ancestors", "write the likeliest ancestral sequences as FASTA", "FILE"),
         Option("--alternatives", "write a table of each ancestral site's probabilities", "FILE"),
         Option("--site-rates", "write a table of each column's rate", "FILE"),
-        _OF_XRATE["json"],
-        _OF_XRATE["report"],
+        *options.named("--json", "--report"),
     ],
-    "Input": [_OF_XRATE[key] for key in ("format", "gapchar", "attach", "drop_unplaced", "branch_min", "keep_going")],
-    "With -g": [
-        _OF_XRATE[key] for key in ("set", "start", "genetic_code", "mask_stops", "length", "ignore_annotation")
-    ],
+    "Input": options.named("--format", "--gapchar", "--attach", "--drop-unplaced", "--branch-min", "--keep-going"),
+    "With -g": options.named("--set", "--start", "--genetic-code", "--mask-stops", "--length", "--ignore-annotation"),
     "General": options.GENERAL,
 }

@@ -16,7 +16,7 @@ class Sums(dict[Key, np.ndarray]):
 
     def absorb(self, other: "Sums[Key]", sign: float) -> None:
         for key, amount in other.items():
-            self.add(key, amount if sign > 0 else -amount)
+            self.add(key, amount if sign == 1 else sign * amount)
 
 
 @dataclass

@@ -5,7 +5,7 @@ import math
 from xrate.analysis.phylogeny.results import PartitionModel, Phylogeny
 from xrate.formats.fasta import format_fasta
 from xrate.formats.files import replacing
-from xrate.formats.tables import text_table
+from xrate.formats.tables import tab_separated, text_table
 from xrate.model.errors import plural
 
 SUPPORT_NAMES = {"alrt": "SH-aLRT", "bootstrap": "fast bootstrap", "full_bootstrap": "full bootstrap"}
@@ -84,7 +84,8 @@ def write_alternatives(found: Phylogeny, path: str) -> None:
         file.write("node\tcolumn\tpresence\tstate\tprobability\talternatives\n")
         for node, column, presence, ((state, chance), *others) in found.ancestral_sites():
             alternatives = ",".join(f"{other.upper()}:{share:.3f}" for other, share in others)
-            file.write(f"{node}\t{column + 1}\t{presence:.3f}\t{state.upper()}\t{chance:.3f}\t{alternatives}\n")
+            cells = node, str(column + 1), f"{presence:.3f}", state.upper(), f"{chance:.3f}", alternatives
+            file.write(tab_separated(cells))
 
 
 def write_site_rates(found: Phylogeny, path: str) -> None:
