@@ -3,8 +3,8 @@
 
 usage: run.py [--data FOLDER] [--seed N] [JOB...]
 
-Peers: Debian's iqtree, paml, phast, quicktree, fasttree and prodigal, and PyPI's ViennaRNA. FOLDER holds the rna/,
-codon/, selection/ and bacteria/ data sets. A job whose peer or data is absent is skipped.
+Peers: Debian's iqtree, paml, phast, quicktree, fasttree and prodigal, and PyPI's ViennaRNA and piqtree. FOLDER holds
+the real data sets. A job whose peer or data is absent is skipped.
 """
 
 import argparse
@@ -21,16 +21,25 @@ import features
 import peers
 import scaling
 import selection
+import trees
 from harness import DISAGREES, Skipped
 
-JOBS = {job.__name__: (module, job) for module in (peers, selection, engine, features, scaling) for job in module.JOBS}
+MODULES = (
+    peers,
+    selection,
+    trees,
+    engine,
+    features,
+    scaling,
+)
+JOBS = {job.__name__: (module, job) for module in MODULES for job in module.JOBS}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--data", type=lambda path: Path(path).resolve())
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--only", default="", metavar="TEXT", help="of features and scaling, the rows with this text")
+    parser.add_argument("--only", default="", metavar="TEXT", help="of the longer tables, the rows with this text")
     parser.add_argument("jobs", nargs="*", metavar="JOB", help=", ".join(JOBS))
     options, headings, agreed = parser.parse_args(), None, True
     if unknown := set(options.jobs) - set(JOBS):

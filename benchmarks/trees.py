@@ -1,0 +1,136 @@
+"""`xtree` beside IQ-TREE on real alignments, on one core each. IQ-TREE scores every tree."""
+
+import json
+import re
+import shutil
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+from harness import (
+    GTR,
+    HEADINGS,
+    data_file,
+    need,
+    random_tree,
+    result,
+    simulate,
+    timed,
+    verdict,
+    with_values,
+    write_fasta,
+)
+
+import xrate
+
+__all__ = ["HEADINGS", "JOBS"]
+
+HERE = Path(__file__).resolve().parent
+OF_BASES = "GTR+FO+G4"
+OF_AMINO_ACIDS = "LG+G4"
+ALIGNMENTS = {
+    "DS1.fa": OF_BASES,
+    "DS4.fa": OF_BASES,
+    "d59.phy": OF_BASES,
+    "treebase_20868_0.fa": OF_BASES,
+    "d101.phy": OF_BASES,
+    "treebase_11210_4.fa": OF_BASES,
+    "d354.phy": OF_BASES,
+    "d500.phy": OF_BASES,
+    "treebase_10271_0.fa": OF_AMINO_ACIDS,
+    "treebase_22364_0.fa": OF_AMINO_ACIDS,
+    "treebase_15669_1.fa": OF_AMINO_ACIDS,
+}
+PEER_SECONDS = 200
+ONE_CORE = ("--threads", 1, "-q")
+
+
+def real_alignments(options):
+    """Each is written as in.fa in turn. Its name, with its size, and its model are given."""
+    for file, model in ALIGNMENTS.items():
+        (alignment,) = xrate.read_alignments(data_file(options, f"trees/{file}.gz"))
+        name = f"{Path(file).stem}, {len(alignment.rows)} x {alignment.width:,}"
+        if re.search(options.only, name):
+            write_fasta("in.fa", alignment.rows)
+            yield name, model
+
+
+def iqtree(*words, seconds=PEER_SECONDS):
+    program = need(shutil.which("iqtree2"), "iqtree")
+    words = "-s", "in.fa", "-T", 1, "-seed", 1, "-keep-ident", "-redo", *words
+    return timed("timeout", seconds, "stdbuf", "-oL", program, *words, may_fail=True)
+
+
+def best_score(output):
+    """Of a search that ended, or that was stopped."""
+    return max(map(float, re.findall(r"(?:BEST SCORE FOUND |best score|BETTER TREE .*|BEST LOG-.*): (-\S+)", output)))
+
+
+def our_search(model, *words):
+    """Its timing, and IQ-TREE's log-likelihood for its tree."""
+    ours = timed("xtree", "in.fa", "-m", model, "--noalrt", *ONE_CORE, *words, repeats=1)
+    Path("ours.nwk").write_text(ours.output)
+    return ours, best_score(iqtree("-m", model, "-te", "ours.nwk").output)
+
+
+def _beside(name, ours, score, peer_name, peer, least_gain):
+    gain = score - best_score(peer.output)
+    stopped = "" if "BEST SCORE" in peer.output else ", stopped"
+    note = verdict(f"lnL {score:.2f}, {gain:+.2f} on the peer's, in {ours.megabytes:.0f} MB", gain > least_gain)
+    return result(name, ours.seconds, peer_name + stopped, peer.seconds, note)
+
+
+def tree_search(options):
+    for name, model in real_alignments(options):
+        yield _beside(name, *our_search(model), "IQ-TREE 2", iqtree("-m", model), -2)
+
+
+def newer_iqtree(options):
+    need(find_spec("piqtree"), "piqtree")
+    for name, model in real_alignments(options):
+        ours, score = our_search(model)
+        words = "timeout", PEER_SECONDS, sys.executable, HERE / "iqtree3.py", "in.fa", model
+        peer = timed(*words, may_fail=True)
+        if not peer.output:
+            yield result(name, ours.seconds, "IQ-TREE 3, stopped", peer.seconds)
+            continue
+        seconds, tree = peer.output.splitlines()
+        Path("theirs.nwk").write_text(tree)
+        gain = score - best_score(iqtree("-m", model, "-te", "theirs.nwk").output)
+        yield result(name, ours.seconds, "IQ-TREE 3", float(seconds), verdict(f"lnL {gain:+.2f}", gain > -2))
+
+
+def fast_search(options):
+    for name, model in real_alignments(options):
+        yield _beside(name, *our_search(model, "--fast"), "IQ-TREE 2, -fast", iqtree("-m", model, "-fast"), -0.1)
+
+
+def many_rows(options):
+    truth = with_values("gtr-gamma", GTR | {"alpha": 0.6})
+    (rows,) = simulate(truth, random_tree(2000, options.seed, 0.03), 1000, options.seed)
+    write_fasta("in.fa", rows)
+    ours = our_search(OF_BASES, "--fast")
+    yield _beside("simulated, 2,000 x 1,000", *ours, "IQ-TREE 2, -fast", iqtree("-m", OF_BASES, "-fast"), -0.1)
+
+
+def _bic_on_our_tree(model):
+    iqtree("-m", model, "-te", "ours.nwk")
+    return float(re.search(r"\(BIC\) score: (\S+)", Path("in.fa.iqtree").read_text())[1])
+
+
+def model_choice(options):
+    """Our time includes a quick search, as ModelFinder's does. IQ-TREE fits its own pick on our tree."""
+    for name, _ in real_alignments(options):
+        ours = timed("xtree", "in.fa", "--fast", "--noalrt", "--json", "ours.json", *ONE_CORE)
+        found = json.loads(Path("ours.json").read_text())
+        Path("ours.nwk").write_text(found["tree"])
+        peer = iqtree("-m", "MF")
+        if picked := re.search(r"Best-fit model: (\S+)", peer.output):
+            excess = found["bic"] - _bic_on_our_tree(picked[1])
+            note = verdict(f"{found['model']} against {picked[1]}, BIC {excess:+.1f}", excess < 2)
+            yield result(name, ours.seconds, "ModelFinder", peer.seconds, note)
+        else:
+            yield result(name, ours.seconds, "ModelFinder, stopped", peer.seconds, found["model"])
+
+
+JOBS = [tree_search, newer_iqtree, fast_search, many_rows, model_choice]
