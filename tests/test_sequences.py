@@ -138,6 +138,8 @@ def test_dna_under_a_protein_grammar_is_an_error(xrate):
     assert "is DNA or RNA" in xrate.error(fasta({"gene": "ACGT" * 10}), "--unaligned", "-g", "aa", "--table")
     after_a_protein = fasta({"protein": "MKVLW" * 8, "gene": "ACGT" * 10})
     assert "gene is DNA or RNA" in xrate.error(after_a_protein, "--unaligned", "-g", "aa", "--table")
+    only_begins_so = fasta({"mixed": "ACGT" * 300 + "MKLEF" * 60})
+    assert "mixed" in xrate(only_begins_so, "--unaligned", "-g", "aa", "--table").out
     assert xrate(fasta({"protein": "ACGT" * 10 + "WKL"}), "--unaligned", "-g", "aa", "--table").err == ""
 
 

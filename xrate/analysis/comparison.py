@@ -14,12 +14,13 @@ from xrate.analysis.fit import Fit
 from xrate.analysis.grammars import PhyloGrammar
 from xrate.analysis.likelihoods import require_comparable
 from xrate.analysis.loading import GrammarLike, as_grammar
-from xrate.analysis.preparation import evidence_tags, with_evidence
+from xrate.analysis.preparation import with_evidence
 from xrate.analysis.ratio_tests import RatioTest, ratio_test
 from xrate.analysis.training_plan import TrainingKeywords, TrainingPlan
 from xrate.analysis.training_run import OnRound, TrainingRun, finished
 from xrate.analysis.trees import Prepared
 from xrate.formats.tables import html_table, text_table
+from xrate.infer.evidence import evidence_tags
 from xrate.learn.imitation import Embedding
 from xrate.learn.nesting import embed
 from xrate.learn.parameter_space import Parameterisation
@@ -146,7 +147,7 @@ def at_least_as_good(fit: Fit, others: Sequence[Fit], on_round: OnRound = None) 
 def _require_same_evidence(entrants: Sequence[PhyloGrammar], prepared: Sequence[Prepared]) -> None:
     """A grammar that must also explain a row of labels has a lower likelihood for that reason alone."""
     given = {tag for each in prepared for tag in with_evidence(each.alignment).gc}
-    tags = [given & evidence_tags(each.expand([prepared[0].alignment])) for each in entrants]
+    tags = [given & evidence_tags(*each.expand([prepared[0].alignment])) for each in entrants]
     unshared = sorted(set.union(*tags) - set.intersection(*tags))
     if unshared:
         cause = f"#=GC {some_of(unshared)} is evidence to only some of the grammars, so their fits do not compare"

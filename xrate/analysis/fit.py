@@ -20,6 +20,7 @@ from xrate.formats.tables import html_table
 from xrate.infer.model import Setting
 from xrate.infer.problem import Problem
 from xrate.language.writer import TrainingRecord, format_grammars
+from xrate.learn.criteria import aic, bic
 from xrate.learn.degrees_of_freedom import degrees_of_freedom
 from xrate.learn.scopes import Unit, scope_of
 from xrate.learn.standard_errors import standard_errors
@@ -217,11 +218,11 @@ class Fit:
 
     @property
     def aic(self) -> float:
-        return 2 * self.free_parameters - 2 * self.log_likelihood
+        return aic(self.log_likelihood, self.free_parameters)
 
     @property
     def bic(self) -> float:
-        return self.free_parameters * math.log(max(self.sites, 1)) - 2 * self.log_likelihood
+        return bic(self.log_likelihood, self.free_parameters, self.sites)
 
     @property
     def chains(self) -> list[RateMatrix]:

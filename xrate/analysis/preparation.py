@@ -24,23 +24,15 @@ from xrate.analysis.trees import (
     without_rows,
 )
 from xrate.formats.trees import named_like_rows
+from xrate.infer.evidence import evidence_tags
 from xrate.infer.model import Model
 from xrate.learn.tree_model import TreeModel
 from xrate.model.alignment import Alignment
 from xrate.model.alphabet import Alphabet
 from xrate.model.errors import AlignmentError, XrateError, plural, some_of
-from xrate.model.grammar import Grammar
 from xrate.model.predicted import edited_tags, given_rows
 from xrate.model.tree import Tree
 from xrate.runtime.threads import parallel_map
-
-
-def evidence_tags(grammars: Iterable[Grammar]) -> set[str]:
-    tags = set()
-    for grammar in grammars:
-        tags.update(grammar.annotation_rows)
-        tags.add(grammar.reading.fold_string_tag)
-    return tags
 
 
 def with_evidence(alignment: Alignment, ignored: Iterable[str] = ()) -> Alignment:
@@ -86,7 +78,7 @@ class Preparer:
         if not (self.ignore_annotation and alignment.gc):
             return with_evidence(alignment)
         models = [*self.models(alignment), *self.tree_grammar.models([alignment])]
-        return with_evidence(alignment, evidence_tags(model.grammar for model in models))
+        return with_evidence(alignment, evidence_tags(*(model.grammar for model in models)))
 
     def tree_model(self, alignment: Alignment) -> TreeModel:
         model = self.tree_grammar.models([alignment])[0]
@@ -235,7 +227,7 @@ def with_trees(
 
 def evidence_in(alignment: Alignment, grammar: PhyloGrammar) -> list[str]:
     """The tags of the given rows that the grammar would read."""
-    tags = evidence_tags(grammar.expand([alignment]))
+    tags = evidence_tags(*grammar.expand([alignment]))
     return [tag for tag in given_rows(alignment) if tag in tags]
 
 
@@ -243,7 +235,7 @@ def without_evidence(data: Alignments | Genome, grammar: PhyloGrammar) -> Alignm
     """Less the `#=GC` rows that the grammar would read. A genome has none."""
     if isinstance(data, Genome):
         return data
-    tags = evidence_tags(grammar.expand(data[:1]))
+    tags = evidence_tags(*grammar.expand(data[:1]))
     return data.holding([with_evidence(each, tags) for each in data])
 
 

@@ -10,9 +10,10 @@ from xrate.analysis.batch import OnError, Warnings, settled
 from xrate.analysis.fit import Fit
 from xrate.analysis.gap_threshold import best_gap_share, with_gap_share
 from xrate.analysis.grammars import PhyloGrammar, only_grammar
-from xrate.analysis.preparation import evidence_tags, with_evidence
+from xrate.analysis.preparation import with_evidence
 from xrate.analysis.training_plan import TrainingPlan
 from xrate.analysis.trees import Prepared
+from xrate.infer.evidence import evidence_tags
 from xrate.learn.substitution_units import in_substitutions
 from xrate.learn.training import Round, Trainer
 from xrate.learn.training_set import TrainingSet
@@ -31,7 +32,7 @@ OnRound = Callable[[Fit], object] | None
 
 
 def _require_annotation(grammar: Grammar, alignments: Sequence[Alignment], what: str) -> None:
-    tags = evidence_tags([grammar])
+    tags = evidence_tags(grammar)
     if all(tags.isdisjoint(each.gc) for each in alignments):
         rows = some_of(grammar.annotation_rows) or "that the grammar annotates"
         raise AlignmentError(f"{what} needs alignments with a #=GC row {rows}", alignments[0].origin)
@@ -91,7 +92,7 @@ class TrainingRun:
 
     def _as_read_by(self, grammar: Grammar) -> list[Alignment]:
         """The alignments with only the rows that are evidence."""
-        ignored = evidence_tags([grammar]) if self.plan.ignore_annotation else ()
+        ignored = evidence_tags(grammar) if self.plan.ignore_annotation else ()
         return [with_evidence(each.alignment, ignored) for each in self.prepared]
 
     def _free_branches(self, prepared: Prepared, discriminative: bool) -> np.ndarray | None:

@@ -11,7 +11,7 @@ from xrate.analysis.grammars import PhyloGrammar
 from xrate.analysis.training import TrainingKeywords, fit_each, train
 from xrate.analysis.trees import TreeOptions
 from xrate.cli.bars import with_bar
-from xrate.cli.inputs import JSON_EXTRAS, Data
+from xrate.cli.inputs import JSON_EXTRAS, Data, has_partition_values
 from xrate.cli.paths import takes_stdout
 from xrate.model.errors import GrammarError, XrateError
 from xrate.report.checkpoints import training_files
@@ -20,7 +20,7 @@ from xrate.report.fits import failure_summary, fit_table, log_estimates, log_rou
 
 def training_keywords(arguments: SimpleNamespace, trees: TreeOptions) -> TrainingKeywords:
     scopes = dict(arguments.scope)
-    if arguments.partitions and not any("partition" in scope for scope in scopes.values()):
+    if arguments.partitions and not has_partition_values(arguments):
         raise XrateError("--partitions needs a parameter to differ between them, as in --scope mu=partition")
     return TrainingKeywords(
         fit_branches=bool(arguments.fit_branches),

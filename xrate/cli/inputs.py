@@ -130,6 +130,10 @@ def tree_options(
     )
 
 
+def has_partition_values(arguments: SimpleNamespace) -> bool:
+    return any("partition" in scope for scope in dict(arguments.scope).values())
+
+
 def trains(arguments: SimpleNamespace) -> bool:
     return any(getattr(arguments, switch) for switch in TRAINING_SWITCHES)
 

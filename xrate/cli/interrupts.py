@@ -16,6 +16,14 @@ from typing import Any, NoReturn
 _GRACE_SECONDS = 0.2
 
 
+def _end_process(status: int) -> NoReturn:
+    """A local cluster's workers go first, or they might complain that their scheduler has gone."""
+    if multiprocessing := sys.modules.get("multiprocessing"):
+        for worker in multiprocessing.active_children():
+            worker.kill()
+    os._exit(status)
+
+
 class Interrupts:
     """`status` is the exit status that the signal calls for."""
 
@@ -36,7 +44,7 @@ class Interrupts:
 
     def _handle(self, number: int, _frame: object) -> None:
         if self.status:  # a second signal does not wait for the cleaning up
-            os._exit(self.status)
+            _end_process(self.status)
         self.status = 128 + number
         self._unwinding.acquire()
         raise KeyboardInterrupt
@@ -44,7 +52,7 @@ class Interrupts:
     def _leave(self) -> None:
         """Once the files are safe, nothing else is worth waiting for, such as a cluster's workers."""
         if self.status:
-            os._exit(self.status)
+            _end_process(self.status)
 
     def _swallowed(self, event: Any) -> None:
         """The compiler's callbacks and destructors cannot pass an exception on."""
@@ -64,4 +72,4 @@ class Interrupts:
         try:
             self.stack.__exit__(KeyboardInterrupt, KeyboardInterrupt(), None)
         finally:
-            os._exit(status)
+            _end_process(status)

@@ -69,13 +69,9 @@ def _refuse_idle_options(arguments: SimpleNamespace) -> None:
     if arguments.fit_each:
         one_fit_only = ("train", "training_log", "write_model", "expand", "output_format", "constrain", "report")
         refuse(arguments, one_fit_only + RESULT_OPTIONS, "does not go with --fit-each, which prints only fits")
-    if _has_partition_values(arguments):
+    if inputs.has_partition_values(arguments):
         reason = "needs one value of each parameter for all partitions"
         refuse(arguments, (*RESULT_OPTIONS, "report", "write_model"), reason)
-
-
-def _has_partition_values(arguments: SimpleNamespace) -> bool:
-    return any("partition" in scope for _, scope in arguments.scope)
 
 
 def _only_writes_grammar(arguments: SimpleNamespace) -> bool:
@@ -209,7 +205,7 @@ def run(arguments: SimpleNamespace, stack: ExitStack) -> None:
     if arguments.check:
         return _check(arguments, name, stack)
     trains = inputs.trains(arguments)
-    if _has_partition_values(arguments):
+    if inputs.has_partition_values(arguments):
         arguments.annotate = False
 
     null = None

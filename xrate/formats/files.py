@@ -20,6 +20,11 @@ _NUL = "\0"
 _CHARACTERS_AT_ONCE = 2**15
 
 
+def file_stem(path: str) -> str:
+    """A name for what the file holds."""
+    return Path(display_path(path).removesuffix(".gz")).stem.strip("<>")
+
+
 def display_path(path: str) -> str:
     return "<stdin>" if path == STANDARD_STREAM else path
 

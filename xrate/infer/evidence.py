@@ -27,9 +27,9 @@ def labels_used(grammar: Grammar, row: str) -> set[str]:
     return letters
 
 
-def evidence_tags(grammar: Grammar) -> set[str]:
-    """The `#=GC` rows that constrain a parse if the input has them."""
-    return {*grammar.annotation_rows, grammar.reading.fold_string_tag}
+def evidence_tags(*grammars: Grammar) -> set[str]:
+    """The `#=GC` rows that constrain a parse by any of them, if the input has those rows."""
+    return {tag for grammar in grammars for tag in (*grammar.annotation_rows, grammar.reading.fold_string_tag)}
 
 
 def _bracket_rows(grammar: Grammar) -> list[str]:
@@ -49,7 +49,7 @@ def structure_row(grammar: Grammar) -> str:
 
 def without_annotation(alignment: Alignment, grammars: Iterable[Grammar]) -> Alignment:
     """Less the rows that would be evidence to these grammars."""
-    tags = {tag for grammar in grammars for tag in evidence_tags(grammar)}
+    tags = evidence_tags(*grammars)
     return replace(alignment, gc={tag: row for tag, row in alignment.gc.items() if tag not in tags})
 
 

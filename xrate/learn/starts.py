@@ -8,8 +8,8 @@ from xrate.learn.training_set import Clock, TrainingSet, mean_rate
 from xrate.scale.corpus import Corpus, Estimate
 
 # From a typical branch in this range, in substitutions per site, EM finds the scale by itself.
-_SHORTEST_TYPICAL = 0.01
-_LONGEST_TYPICAL = 0.5
+_SHORTEST_EASY = 0.01
+_LONGEST_EASY = 0.5
 _NEARLY_SATURATED = 1.0
 _NEAR_ENOUGH = 5.0  # as a factor
 
@@ -43,7 +43,7 @@ def on_scale(data: TrainingSet, start: Estimate) -> Estimate:
         return start
     rate = mean_rate(data.model.as_written)
     typical = {tree: rate * float(start.lengths[tree][1:].mean()) for tree in given}
-    if not rate or all(_SHORTEST_TYPICAL <= length <= _LONGEST_TYPICAL for length in typical.values()):
+    if not rate or all(_SHORTEST_EASY <= length <= _LONGEST_EASY for length in typical.values()):
         return start
 
     values = data.space.free_values(start.values)
@@ -51,7 +51,7 @@ def on_scale(data: TrainingSet, start: Estimate) -> Estimate:
     scales = []
     for clock in data.clocks:
         own = [typical[tree] for tree in clock.trees if tree in typical]
-        if any(own) and not _SHORTEST_TYPICAL <= np.mean(own) <= _LONGEST_TYPICAL:
+        if any(own) and not _SHORTEST_EASY <= np.mean(own) <= _LONGEST_EASY:
             scales.append(_scale_of(data, clock, values, lengths, float(np.mean(own))))
             values = values * scales[-1] ** clock.exponents
             lengths = _scaled_lengths(data, clock, lengths, scales[-1])

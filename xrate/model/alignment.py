@@ -82,6 +82,12 @@ class Alignment:
                 return text
         return f"Alignment{self.number}"
 
+    def with_default_name(self, name: str) -> "Alignment":
+        """An ID that it has already stays."""
+        if any(tag == "ID" and text for tag, text in self.gf):
+            return self
+        return replace(self, gf=(("ID", name), *self.gf))
+
     @property
     def reference(self) -> str:
         return self.rows[self.locus.reference] if self.locus else next(iter(self.rows.values()))
@@ -200,10 +206,11 @@ class Alignment:
         if not all(letter in alphabet.symbols for letter in "eflipq"):
             return False
         blanks = dict.fromkeys(map(ord, self.gaps + NO_DATA))
-        starts = [row[:1000].lower().translate(blanks) for row in islice(self.rows.values(), 10)]
-        letters = "".join(starts)
+        stride = self.width // 1000 + 1  # all along the rows, since a concatenation may only begin with bases
+        samples = [row[::stride].lower().translate(blanks) for row in islice(self.rows.values(), 10)]
+        letters = "".join(samples)
         is_mostly_bases = sum(map(letters.count, "acgtun")) > 0.95 * len(letters)
-        return max(map(len, starts), default=0) >= 30 and is_mostly_bases and set("acg") < set(letters)
+        return max(map(len, samples), default=0) >= 30 and is_mostly_bases and set("acg") < set(letters)
 
     def _foreign_letter(self, name: str, column: int, alphabet: Alphabet) -> AlignmentError:
         letter = self.rows[name][column]

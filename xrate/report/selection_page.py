@@ -35,7 +35,7 @@ def _details(gene: GeneSelection, test: SelectionTest) -> Iterator[str]:
     yield page.element("h3", _title(gene, test))
     yield page.element("p", f"{verdict(test)}. {sites_text(gene, test)}")
     if test.sites:
-        yield page.picture(draw_site_tests([(gene, test)]), f"Each codon of {gene.gene}. Selected ones are red.")
+        yield page.picture(draw_site_tests([(gene, test)]), f"Each codon of {gene.gene}. Selected ones are orange.")
     fits = filter(None, (test.null, test.alternative))
     rows = [[fit.model, f"{fit.log_likelihood:.3f}", str(fit.free_parameters), estimates_text(fit)] for fit in fits]
     yield page.table(["model", "log-likelihood (nats)", "parameters", "estimates"], rows)

@@ -17,6 +17,7 @@ from xrate.formats.newick import format_newick
 from xrate.infer.inference import Inference
 from xrate.infer.lineages import EVERY_BRANCH
 from xrate.infer.substitution_rates import emission_rates
+from xrate.learn.criteria import aic, bic
 from xrate.model.alignment import Alignment
 from xrate.model.errors import plural
 from xrate.model.text import code_points, from_code_points
@@ -84,11 +85,11 @@ class Phylogeny:
 
     @property
     def aic(self) -> float:
-        return 2 * self.free_parameters - 2 * self.log_likelihood
+        return aic(self.log_likelihood, self.free_parameters)
 
     @property
     def bic(self) -> float:
-        return self.free_parameters * math.log(max(self.sites, 1)) - 2 * self.log_likelihood
+        return bic(self.log_likelihood, self.free_parameters, self.sites)
 
     @property
     def model(self) -> str:

@@ -18,6 +18,7 @@ from xrate.analysis.phylogeny.rivals import compare_trees, read_rivals
 from xrate.analysis.phylogeny.rows import identical_rows, rooted_on, splits_of, with_twins
 from xrate.analysis.phylogeny.subjects import Subject, first_fit, first_tree, require_searchable, subjects_of
 from xrate.analysis.trees import TreeOptions
+from xrate.formats.files import file_stem
 from xrate.formats.newick import format_newick
 from xrate.formats.partitions import check_partitions, read_partitions
 from xrate.formats.trees import named_like_rows
@@ -45,6 +46,8 @@ def _only_alignment(given: AlignmentsLike, tree: Tree | PathLike | None, partiti
     if isinstance(data, Genome) or len(data) != 1:
         raise XrateError("a search is of one alignment, and not of a MAF")
     (alignment,) = data
+    if alignment.origin.path:
+        alignment = alignment.with_default_name(file_stem(alignment.origin.path))
     if tree is not None:
         start = tree if isinstance(tree, Tree) else read_tree(tree)
         alignment = alignment.with_tree(named_like_rows(start, list(alignment.rows)))

@@ -4,18 +4,17 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from pathlib import Path
 
 from xrate.analysis.alignments import AlignmentsLike, Genome, checked
 from xrate.formats.alignments import read_outcomes
-from xrate.formats.files import STANDARD_STREAM, display_path, read_text
+from xrate.formats.files import STANDARD_STREAM, file_stem, read_text
 from xrate.model.alignment import Alignment
 from xrate.model.errors import XrateError
 
 
 def _file_names(paths: list[str]) -> list[str]:
     """Without folder or ending, unless two files would then be alike."""
-    stems = [Path(display_path(path).removesuffix(".gz")).stem.strip("<>") for path in paths]
+    stems = [file_stem(path) for path in paths]
     counts = Counter(stems)
     return [stem if counts[stem] == 1 else path for stem, path in zip(stems, paths, strict=True)]
 
@@ -27,8 +26,8 @@ def _of_file(path: str, name: str, format: str | None, gaps: str) -> Iterator[Al
             own_name = name if number == 1 else f"{name}_{number}"
             if isinstance(outcome, XrateError):
                 outcome.alignment = outcome.alignment or own_name
-            elif not any(tag == "ID" and text for tag, text in outcome.gf):
-                outcome = replace(outcome, gf=(("ID", own_name), *outcome.gf))
+            else:
+                outcome = outcome.with_default_name(own_name)
             yield outcome
     except XrateError as problem:
         if not problem.path:  # the fault is not the file's
