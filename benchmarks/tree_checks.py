@@ -5,7 +5,7 @@ usage: tree_checks.py supports --data FOLDER [--only PATTERN]
        tree_checks.py rna [--count N]
 
 supports  how the SH-aLRT and the fast bootstrap correlate with IQ-TREE's, on the branches of our tree
-rna       how many true branches are missed on simulated structured RNA, under GTR+G and under an RNA grammar
+rna       how far from the true tree GTR+G and pfold end on simulated RNA, and the standard error of the difference
 """
 
 import argparse
@@ -25,9 +25,10 @@ from trees import iqtree, real_alignments
 import xrate
 
 REPLICATES = 1000
+BELIEVED = 80
 RNA_ROWS = 16
 RNA_COLUMNS = 150
-RNA_BRANCH = 0.15
+RNA_BRANCHES = (0.1, 0.4)
 
 
 def splits(tree):
@@ -56,22 +57,39 @@ def supports(options):
         print(f"| {name} | {' | '.join(f'{each:.3f}' for each in correlations)} |", flush=True)
 
 
+def shares_of_length(tree):
+    return dict(zip(splits(tree)[1:], tree.lengths[1:] / tree.lengths[1:].sum(), strict=True))
+
+
+def errors(tree, found):
+    """The share of inner branches that are wrong, the share that are wrong and supported, and the error in lengths."""
+    true, estimated = shares_of_length(tree), shares_of_length(found.tree)
+    is_wrong = np.array([split not in true for split in estimated])
+    is_supported = found.supports["alrt"][1:] >= BELIEVED
+    distance = sum(abs(true.get(split, 0) - estimated.get(split, 0)) for split in true.keys() | estimated.keys())
+    return is_wrong.sum() / (RNA_ROWS - 3), (is_wrong & is_supported).sum() / (RNA_ROWS - 3), distance
+
+
+def structured_rna(grammar, tree, seed):
+    """The first draw that has as many pairs as a typical functional RNA, without its structure."""
+    draws = xrate.simulate(grammar, tree, columns=RNA_COLUMNS, count=1000, seed=seed)
+    drawn = next(each for each in draws if each.gc["PFOLD"].count("_") < RNA_COLUMNS / 2)
+    return xrate.Alignment({name: drawn.rows[name] for name in tree.leaves_below(0)})
+
+
 def rna(options):
-    """The data are drawn from `pfold`, so `rna-structure` shows what a grammar gains that is not the true one."""
-    missed = {"GTR+FO+G4": [], "pfold": [], "rna-structure": []}
-    for seed in range(options.count):
-        tree = xrate.read_tree(random_tree(RNA_ROWS, seed, RNA_BRANCH))
-        (drawn,) = xrate.simulate("pfold", tree, columns=RNA_COLUMNS, seed=seed)
-        alignment = xrate.Alignment({name: drawn.rows[name] for name in tree.leaves_below(0)})
-        for model, counts in missed.items():
-            under = {"model": model} if "+" in model else {"grammar": model}
-            found = xrate.search_tree(alignment, alrt=False, **under)
-            counts.append(len(set(splits(tree)) - set(splits(found.tree))))
-    shares = {model: np.array(counts) / (RNA_ROWS - 3) for model, counts in missed.items()}
-    for model, own in shares.items():
-        gains = shares["GTR+FO+G4"] - own
-        error = gains.std(ddof=1) / np.sqrt(len(gains))
-        print(f"| {model} | {own.mean():.1%} missed | {gains.mean():.1%} fewer, with a standard error of {error:.1%} |")
+    pfold = xrate.load_grammar("pfold")
+    for mean_length in RNA_BRANCHES:
+        by_sites, by_pairs = [], []
+        for seed in range(options.count):
+            tree = xrate.read_tree(random_tree(RNA_ROWS, seed, mean_length))
+            alignment = structured_rna(pfold, tree, seed)
+            by_sites.append(errors(tree, xrate.search_tree(alignment, "GTR+FO+G4")))
+            by_pairs.append(errors(tree, xrate.search_tree(alignment, grammar=pfold)))
+        uncertainty = np.std(np.subtract(by_sites, by_pairs), axis=0, ddof=1) / np.sqrt(options.count)
+        rows = {"GTR+FO+G4": np.mean(by_sites, axis=0), "pfold": np.mean(by_pairs, axis=0), "error": uncertainty}
+        for name, values in rows.items():
+            print(f"| {mean_length} | {name} | {' | '.join(f'{each:.1%}' for each in values)} |", flush=True)
 
 
 def main():
@@ -79,7 +97,7 @@ def main():
     parser.add_argument("job", choices=("supports", "rna"))
     parser.add_argument("--data", type=lambda path: Path(path).resolve())
     parser.add_argument("--only", default="")
-    parser.add_argument("--count", type=int, default=100)
+    parser.add_argument("--count", type=int, default=300)
     parser.add_argument("--threads", type=int)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder), xrate.use_threads(options.threads):

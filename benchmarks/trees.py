@@ -113,20 +113,17 @@ def many_rows(options):
     yield _beside("simulated, 2,000 x 1,000", *ours, "IQ-TREE 2, -fast", iqtree("-m", OF_BASES, "-fast"), -0.1)
 
 
-def _bic_on_our_tree(model):
-    iqtree("-m", model, "-te", "ours.nwk")
-    return float(re.search(r"\(BIC\) score: (\S+)", Path("in.fa.iqtree").read_text())[1])
-
-
 def model_choice(options):
-    """Our time includes a quick search, as ModelFinder's does. IQ-TREE fits its own pick on our tree."""
-    for name, _ in real_alignments(options):
-        ours = timed("xtree", "in.fa", "--fast", "--noalrt", "--json", "ours.json", *ONE_CORE)
+    """Both programs choose on one tree, which a quick search has found."""
+    for name, model in real_alignments(options):
+        our_search(model, "--fast")
+        words = "--newick", "ours.nwk", "--fixed", "--noalrt", "--json", "ours.json"
+        ours = timed("xtree", "in.fa", *words, *ONE_CORE)
         found = json.loads(Path("ours.json").read_text())
-        Path("ours.nwk").write_text(found["tree"])
-        peer = iqtree("-m", "MF")
+        peer = iqtree("-m", "MF", "-te", "ours.nwk")
         if picked := re.search(r"Best-fit model: (\S+)", peer.output):
-            excess = found["bic"] - _bic_on_our_tree(picked[1])
+            their_bic = float(re.search(r"\(BIC\) score: (\S+)", Path("in.fa.iqtree").read_text())[1])
+            excess = found["bic"] - their_bic
             note = verdict(f"{found['model']} against {picked[1]}, BIC {excess:+.1f}", excess < 2)
             yield result(name, ours.seconds, "ModelFinder", peer.seconds, note)
         else:

@@ -132,6 +132,15 @@ def test_supports_tell_a_real_branch_from_none():
     assert found.tree.supports[is_real.argmax()] == "100/100/100"
 
 
+def test_a_branch_without_a_change_has_no_support():
+    common = "acgt" * 50
+    rows = {
+        name: common[:place] + "t" + common[place + 1 :] for place, name in zip(range(0, 24, 4), "ABCDEF", strict=True)
+    }
+    found = api.search_tree(api.Alignment(rows), "JC", bootstrap=50, full_bootstrap=5)
+    assert set(found.tree.supports) == {"", "0/0/0"}
+
+
 def test_other_trees_are_tested(xtree):
     nearby = api.EditableTree(TRUE)
     nearby.move(TRUE.find("r005"), TRUE.find("r000"))

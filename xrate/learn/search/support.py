@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import compress
 
 import numpy as np
 
@@ -25,6 +26,7 @@ _HOPELESS = 100.0
 _ALRT_MARGIN = 0.05
 _TIE = 0.5
 
+_LEAST_SUBSTITUTIONS = 0.1  # on a branch, in the whole alignment
 _TREES_IN_BATCH = 64
 # Each use of the seed has its own stream of random numbers.
 _ALRT_STREAM, _BOOTSTRAP_STREAM, _FULL_STREAM = range(1, 4)
@@ -68,6 +70,12 @@ def sh_alrt(fit: JointFit, seed: int) -> Supports:
         is_clear = losses.min(axis=1)[:, None] > centred[:, 2] - centred[:, 1] + _ALRT_MARGIN
         supports.update(zip((splits[branch] for branch in branches), 100 * is_clear.mean(axis=1), strict=True))
     return supports
+
+
+def _resolved_splits(tree: UnrootedTree, blocks: Sequence[SiteBlock]) -> list[int]:
+    """A branch on which nothing changed is an arbitrary way to write a polytomy, and so supports nothing."""
+    sites = sum(block.weights.sum() for block in blocks)
+    return list(compress(tree.splits(), tree.lengths * sites > _LEAST_SUBSTITUTIONS))
 
 
 def shares_of(tree: UnrootedTree, counts: Counter[int], total: int) -> Supports:
@@ -136,7 +144,7 @@ def resampled_bootstrap(fit: JointFit, count: int, seed: int, on_round: Callable
         on_round()
     counts = Counter[int]()
     for winner, wins in Counter(winners.trees).items():
-        counts.update(dict.fromkeys(winner.splits(), wins))
+        counts.update(dict.fromkeys(_resolved_splits(winner, fit.sites.blocks), wins))
     return shares_of(tree, counts, count)
 
 
@@ -144,9 +152,11 @@ def _search_replicate(blocks: Sequence[SiteBlock], job: tuple[np.ndarray, np.ran
     """The splits of the tree that is found afresh for these changes of weight."""
     changes, rng = job
     by_block = np.split(changes, np.cumsum([len(block.weights) for block in blocks]))
-    resampled = [block.with_weights(np.round(block.weights + own, 9)) for block, own in zip(blocks, by_block)]  # noqa: B905
+    pairs = zip(blocks, by_block[:-1], strict=True)
+    resampled = [block.with_weights(np.round(block.weights + own, 9)) for block, own in pairs]
     explorer = Explorer(PackedSites(resampled))
-    return explorer.fused([explorer.climbed(explorer.parsimony.tree(rng)) for _ in range(2)]).tree.splits()
+    found = explorer.fused([explorer.climbed(explorer.parsimony.tree(rng)) for _ in range(2)])
+    return _resolved_splits(found.tree, resampled)
 
 
 def full_replicates(fit: JointFit, numbers: Iterable[int], seed: int) -> Iterator[list[int]]:
