@@ -12,7 +12,6 @@ import json
 import re
 import sys
 import tempfile
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -21,8 +20,7 @@ from harness import phast_model, read_wiggle, simulate, timed, write_stockholm
 from xrate import read_alignments
 from xrate.analysis.labelling import Labeller
 from xrate.formats.annotation import read_intervals
-from xrate.formats.files import read_lines
-from xrate.formats.maf import MafFile, Region
+from xrate.formats.maf import Region, open_genome
 from xrate.formats.newick import parse_newick
 from xrate.language.reader import GrammarFile
 from xrate.model.structure import nested_pairs
@@ -88,7 +86,7 @@ def exons(data):
 def codon_signatures(stem):
     """Real codons vary most at their third position. That tells whether the annotation or the prediction is wrong."""
     grammar, tree = GrammarFile.open("exons").grammars()[0], parse_newick(Path(f"{stem}.nh").read_text())
-    maf = MafFile(partial(read_lines, f"{stem}.maf.gz"), "", region=Region("chr_8", *SECOND_HALF))
+    (maf,) = open_genome([(f"{stem}.maf.gz", "")], None, region=Region("chr_8", *SECOND_HALF))
     (true,), (called,) = (
         whole_regions(Labeller(grammar, read_intervals(path), path).apply(maf.fragments(tree)))
         for path in ("true.gtf", "out.gff")

@@ -16,6 +16,7 @@ from pathlib import Path
 
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
+import conservation
 import engine
 import features
 import peers
@@ -28,6 +29,7 @@ MODULES = (
     peers,
     selection,
     trees,
+    conservation,
     engine,
     features,
     scaling,

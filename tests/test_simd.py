@@ -32,6 +32,7 @@ from search_samples import mixture
 
 from xrate.analysis.simulator import simulate, simulate_sequences
 from xrate.formats.decimals import number_lines
+from xrate.formats.maf_chunks import Chunk, Cutting
 from xrate.model.alignment import Alignment
 from xrate.parse.chart import Lookup
 from xrate.parse.hmm import HmmChart
@@ -280,6 +281,16 @@ def decimals():
     return [np.frombuffer(number_lines(values).encode(), np.uint8)]
 
 
+def maf_rows():
+    first = "track x\n# y\na\ns a.1 0 3 + 9  AC-n \ni a.1 C\n s b.1 0 4 + 9\tACGT\n"
+    chunk = Chunk(first + "a\ns a.1 0 2 - 9 NG\nzz\ns a 0 1 + 1 A C\n", "in", 1)
+    chunk.species[:3] = 0, 1, 0
+    letters = np.zeros((2, 5), np.uint8)
+    chunk.copy_into(letters, np.array([1, 0, -1]), [Cutting(0, 2, 1, 3, False), Cutting(2, 3, 0, 2, True)], [0, 3])
+    assert letters.tobytes() == b"CGT\0\0C-*C*"
+    return [chunk.rows, letters]
+
+
 JOBS = [
     pruning,
     large_chains,
@@ -291,6 +302,7 @@ JOBS = [
     forward_backward,
     simulation,
     decimals,
+    maf_rows,
 ]
 
 

@@ -8,6 +8,10 @@ from xrate.analysis.arrays import Labelled
 from xrate.analysis.biopython import from_biopython, to_biopython
 from xrate.analysis.checking import check_grammar
 from xrate.analysis.comparison import Comparison, compare
+from xrate.analysis.conservation.neutral import NeutralModel, load_neutral
+from xrate.analysis.conservation.neutral_fit import fit_neutral
+from xrate.analysis.conservation.results import Conservation
+from xrate.analysis.conservation.study import score_conservation
 from xrate.analysis.examples import copy_examples
 from xrate.analysis.features import Feature
 from xrate.analysis.fit import Counts, Fit
@@ -44,6 +48,7 @@ __all__ = [
     "Alignments",
     "Ancestors",
     "Comparison",
+    "Conservation",
     "Counts",
     "EditableTree",
     "Feature",
@@ -54,6 +59,7 @@ __all__ = [
     "Genome",
     "GrammarError",
     "Labelled",
+    "NeutralModel",
     "Outputs",
     "PhyloGrammar",
     "Phylogeny",
@@ -76,14 +82,17 @@ __all__ = [
     "filter_genes",
     "find_genes",
     "fit_each",
+    "fit_neutral",
     "format_newick",
     "from_biopython",
     "load_grammar",
     "load_grammars",
+    "load_neutral",
     "preset_names",
     "read_alignments",
     "read_tree",
     "score",
+    "score_conservation",
     "score_trees",
     "search_tree",
     "simulate",

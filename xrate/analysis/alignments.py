@@ -1,16 +1,15 @@
 """Reading and writing alignments, which are held in memory, and genomes, which are streamed."""
 
+import logging
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import chain, islice
-from typing import Any, NamedTuple, overload
-
-import numpy as np
+from typing import Any, NamedTuple, TypeVar, overload
 
 from xrate.analysis.arguments import PathLike
 from xrate.analysis.batch import OnError, attempt, settled
@@ -19,9 +18,10 @@ from xrate.formats import alignments as formats
 from xrate.formats.annotation import Interval, read_intervals
 from xrate.formats.fasta import format_fasta
 from xrate.formats.files import display_path, is_stream, open_bytes, read_text, replacing
-from xrate.formats.maf import MafFile, Region, open_genome
+from xrate.formats.maf import MafFile, Region, WrongGuess, open_genome
 from xrate.formats.newick import format_newick
 from xrate.formats.partitions import check_partitions, read_partitions
+from xrate.formats.rows import row_name
 from xrate.formats.trees import named_like_rows, parse_tree
 from xrate.model.alignment import Alignment, Locus
 from xrate.model.alphabet import DEFAULT_GAPS
@@ -29,7 +29,14 @@ from xrate.model.errors import AlignmentError, Origin, TreeError, XrateError, pl
 from xrate.model.grammar import Grammar
 from xrate.model.tree import Tree
 from xrate.runtime.collector import collector_paused
+from xrate.runtime.threads import parallel_map
 from xrate.scale.windows import regions, whole_regions
+
+log = logging.getLogger("xrate")
+
+T = TypeVar("T")
+
+_LEAVES_FOR_EACH_SEEN = 4
 
 
 class KnownFeatures(NamedTuple):
@@ -83,34 +90,71 @@ class Fragments:
 
     files: Sequence[MafFile]
     tree: Tree
+    guess: Sequence[str] = ()
 
     def __iter__(self) -> Iterator[Alignment]:
-        return (fragment for file in self.files for fragment in file.fragments(self.tree))
+        return (fragment for file in self.files for fragment in file.fragments(self.tree, self.guess))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Genome(Sequence[Alignment]):
-    """A genome alignment in MAF files. Iterating reads its regions one by one; `len` and indices read them all."""
+    """A genome alignment in MAF files. Iterating reads its regions one by one; `len` and indices read them all.
+
+    Its files are read through once before their data are used, unless there is a `guess` at their species.
+    """
 
     files: Sequence[MafFile]
     tree: Tree
     labels: KnownFeatures | None = None
+    guess: Sequence[str] = ()
     _copies: ExitStack = field(default_factory=ExitStack)
 
     @cached_property
     def fragments(self) -> Fragments:
-        return Fragments(self.files, self.tree)
+        return Fragments(self.files, self.tree, self.guess)
 
     @cached_property
     def first_fragment(self) -> Alignment:
-        return next(iter(self.fragments))
+        return next(file for file in self.files if file.head).sample(self.tree)
+
+    @property
+    def species_read(self) -> list[str]:
+        return list(dict.fromkeys(name for file in self.files for name in file.species))
 
     @property
     def species(self) -> list[str]:
-        return list(dict.fromkeys(name for file in self.files for name in file.species))
+        if self.guess:
+            return list(self.guess)
+        list(parallel_map(MafFile.survey, self.files, lambda file: file.is_known))
+        return self.species_read
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        """Of the reference's sequences that have been read."""
+        return {sequence: size for file in self.files for sequence, size in file.sizes.items()}
+
+    def in_one_pass(self, work: Callable[["Genome"], T]) -> T:
+        """Do the work on the guess that the files are sorted, and like their heads. If they are not, do it again.
+
+        So the work must leave nothing behind when it fails.
+        """
+        is_known = all(file.is_known for file in self.files)
+        if self.guess or is_known or not all(file.is_sorted for file in self.files):
+            return work(self)
+        seen = self.species_read
+        leaves = [row_name(self.tree.names[leaf]) for leaf in self.tree.leaves]
+        # A species may well be absent from the head. But each leaf costs time, and the tree may be of many more.
+        expected = leaves if len(leaves) <= _LEAVES_FOR_EACH_SEEN * len(seen) else []
+        with suppress(WrongGuess):
+            return work(replace(self, guess=list(dict.fromkeys(filter(None, seen + expected)))))
+        log.info("Starting again, since a MAF is not sorted, or has a species that was not expected")
+        return work(self)
 
     def without_labels(self) -> "Genome":
         return replace(self, labels=None)
+
+    def with_tree(self, tree: Tree) -> "Genome":
+        return replace(self, tree=tree)
 
     def close(self) -> None:
         """Remove the copy of a genome that came through a pipe."""
@@ -222,15 +266,19 @@ def _is_genome(sources: Sequence[tuple[str, str]], format: str | None, tree: Tre
 
 
 def _open_genome(
-    sources: Sequence[tuple[str, str]], tree: Tree | None, reference: str | None, region: Sequence[Any] | None
+    sources: Sequence[tuple[str, str]],
+    tree: Tree | None,
+    reference: str | None,
+    region: Sequence[Any] | None,
+    on_error: OnError,
 ) -> Genome:
-    if tree is None or np.isnan(tree.lengths[1:]).any():
-        cause = "a MAF needs the species tree, with branch lengths: give it with --newick FILE, or tree= in Python"
+    if tree is None:
+        cause = "a MAF needs the species tree: give it with --newick FILE, or tree= in Python"
         raise TreeError(cause, Origin(sources[0][1]))
     part = None
     if region:
         part = Region(region) if isinstance(region, str) else Region(*region)
-    return Genome(open_genome(sources, tree, reference, part), tree)
+    return Genome(open_genome(sources, tree, reference, part, on_error), tree)
 
 
 def _completed(
@@ -269,8 +317,8 @@ def read_alignments(
     With `unaligned`, each sequence is an alignment of one row, with no tree. `tree` replaces every alignment's own.
     A MAF needs it, or else a `genome_tree`. Positions are reported on the row `reference`. `region` limits a MAF to a
     sequence, or to (sequence, start, end), counted from 0 and half-open. `labels` is a GFF, GTF or BED file to use as
-    evidence. `partitions` is a file of them, or "codon". `on_error` is given the error of each bad alignment, which
-    is then left out.
+    evidence. `partitions` is a file of them, or "codon". `on_error` is given the error of each bad alignment or
+    MAF block, which is then left out.
     """
     if isinstance(paths, str | os.PathLike):
         paths = [paths]
@@ -285,7 +333,7 @@ def read_alignments(
         if not unaligned and _is_genome(sources, format, tree or genome_tree):
             if partitions:
                 raise XrateError("partitions are not for MAF files")
-            genome = _open_genome(sources, tree or genome_tree, reference, region)
+            genome = _open_genome(sources, tree or genome_tree, reference, region, on_error)
             return replace(genome, labels=features, _copies=copies.pop_all())
         if region:
             raise XrateError("a region is for MAF files")

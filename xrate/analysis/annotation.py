@@ -148,7 +148,8 @@ class _Annotator:
         finder = SegmentFinder()
         for outcome in _stretches(panel, fragments, _plan(panel)):
             if isinstance(outcome, XrateError):
-                raise outcome
+                yield outcome
+                continue
             outcome.segments = finder.take(outcome.input, outcome.labels, outcome.odds, outcome.is_last)
             yield outcome
 

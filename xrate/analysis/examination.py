@@ -34,14 +34,15 @@ class Examiner:
         grammar = model.grammar
         self.offer = offer_of([grammar])
         decoding = grammar.prediction.decoding
-        self.needs_labels = outputs.annotation and bool(self.offer.rows or self.offer.features)
+        self.needs_labels = outputs.annotation and outputs.labels and bool(self.offer.rows or self.offer.features)
+        self.needs_tracks = outputs.annotation and outputs.tracks and self.offer.tracks
         self.needs_parse = self.needs_labels or outputs.spans or outputs.nodes
         self.needs_posteriors = bool(
             outputs.spans
             or outputs.nodes
             or (outputs.pair_threshold is not None and self.offer.pairs)
             or outputs.label_posteriors
-            or (outputs.annotation and self.offer.tracks)
+            or self.needs_tracks
             or (self.needs_parse and decoding)
         )
         self.needs_best = outputs.best_score or (self.needs_parse and not decoding)
@@ -54,7 +55,7 @@ class Examiner:
     @property
     def needs_whole_alignments(self) -> bool:
         """These results are about spans, which in an HMM run to the end of the alignment."""
-        return self.outputs.spans or self.outputs.nodes or (self.outputs.annotation and self.offer.features)
+        return self.outputs.spans or self.outputs.nodes or (self.needs_labels and self.offer.features)
 
     @property
     def can_take_packs(self) -> bool:
@@ -100,11 +101,11 @@ class Examiner:
         if outputs.label_posteriors:
             tables = label_posteriors(inference).items()
             result.posteriors = {tag: Labelled(values, (None, labels)) for tag, (labels, values) in tables}
-        if outputs.annotation:
+        if self.needs_tracks:
             result.tracks = inference.tracks()
         if outputs.confidence:
             result.labels[f"PC_{grammar.name}"] = tenths(inference.confidence())
-        if outputs.annotation and self.offer.features:
+        if self.needs_labels and self.offer.features:
             result.features = list(ParseNodes(inference).features(self.needs_posteriors))
         if outputs.spans:
             result.spans = ParseNodes(inference).spans(outputs.span_threshold)

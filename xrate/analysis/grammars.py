@@ -164,6 +164,15 @@ class PhyloGrammar:
         return self._file is None or self.needs_data or bool(self._own) or not self._file.only_starts_from_data
 
     @property
+    def ignores_blank_rows(self) -> bool:
+        """Whether a row that is all missing data is sure to be as good as none."""
+        if self.reads_data:
+            return False
+        emissions = [each.emission for grammar in self.definitions for each in grammar.nonterminals if each.emission]
+        weighs_rows = any(each.prediction.profiles or each.reading.max_gap_share < 1 for each in self.definitions)
+        return not weighs_rows and not any(each.gap_model for each in emissions)
+
+    @property
     def is_expanded(self) -> bool:
         """Whether its macros have run once and for all, as they have in a trained grammar."""
         return bool(self._expanded)

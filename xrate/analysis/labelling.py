@@ -1,13 +1,12 @@
 """Turning a genome's annotation into the `#=GC` rows that train a grammar: the reverse of finding segments."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
-from urllib.parse import unquote
 
 import numpy as np
 
+from xrate.analysis.intervals import PlacedIntervals, annotated_name
 from xrate.formats.annotation import Interval
 from xrate.model.alignment import Alignment
 from xrate.model.errors import GrammarError, Origin, XrateError, some_of
@@ -34,18 +33,6 @@ class _Feature(NamedTuple):
         positions = np.arange(start, end)
         offsets = interval.end - 1 - positions if segment.strand == "-" else positions - interval.start
         return labels[(offsets - (interval.phase or 0)) % len(labels)]
-
-
-class _Features:
-    """Those of one sequence."""
-
-    def __init__(self, features: list[_Feature]) -> None:
-        self.features = features
-        self.starts = np.array([each.interval.start for each in features])
-        self.ends = np.array([each.interval.end for each in features])
-
-    def overlapping(self, start: int, end: int) -> list[_Feature]:
-        return [self.features[number] for number in np.flatnonzero((self.starts < end) & (self.ends > start))]
 
 
 def _segment_for(interval: Interval, segments: Sequence[SegmentRule]) -> SegmentRule | None:
@@ -77,26 +64,17 @@ class Labeller:
         self.origin = Origin(path)
         self.used = False
         self.backgrounds = {segment.row: _background_label(grammar, segment.row) for segment in segments}
-        by_sequence = defaultdict(list)
-        for interval in intervals:
-            segment = _segment_for(interval, segments)
-            if segment:
-                by_sequence[interval.sequence].append(_Feature(interval, segment))
-        if not by_sequence:
+        paired = ((interval, _segment_for(interval, segments)) for interval in intervals)
+        self.features = [_Feature(interval, segment) for interval, segment in paired if segment]
+        if not self.features:
             types = dict.fromkeys(segment.type for segment in segments)
             raise XrateError(f"no feature has the type {some_of(types)}", self.origin)
-        self.features = {name: _Features(features) for name, features in by_sequence.items()}
+        self.placed = PlacedIntervals([each.interval for each in self.features])
 
-    def _features_of(self, alignment: Alignment) -> _Features | None:
-        names = [alignment.name, unquote(alignment.name)]
-        if alignment.locus:
-            names.append(f"{alignment.locus.reference}.{alignment.name}")
-        return next((self.features[name] for name in names if name in self.features), None)
-
-    def _marks_by_row(self, features: _Features, first: int, last: int) -> dict[str, np.ndarray]:
+    def _marks_by_row(self, features: Iterable[_Feature], first: int, last: int) -> dict[str, np.ndarray]:
         """For each position from `first` to `last`, both included."""
         rows = {row: np.full(last - first + 1, _UNSET) for row in self.backgrounds}
-        for feature in features.overlapping(first, last):
+        for feature in features:
             start = max(feature.interval.start, first)
             end = min(feature.interval.end, last)
             new = feature.marks(start, end)
@@ -107,9 +85,9 @@ class Labeller:
         return rows
 
     def _labelled(self, alignment: Alignment) -> Alignment:
-        features = self._features_of(alignment)
-        if features is None:
+        if annotated_name(alignment, self.placed.sequences) is None:
             return alignment
+        features = [self.features[number] for number in np.sort(self.placed.overlapping(alignment))]
         self.used = True
         first = alignment.boundaries[0]
         last = alignment.boundaries[-1]
@@ -123,5 +101,5 @@ class Labeller:
         """A sequence with no feature at all is taken to be unannotated, and gets no labels."""
         yield from map(self._labelled, alignments)
         if not self.used:
-            cause = f"no alignment is of the sequences that are annotated here: {some_of(self.features)}"
+            cause = f"no alignment is of the sequences that are annotated here: {some_of(self.placed.sequences)}"
             raise XrateError(cause, self.origin)

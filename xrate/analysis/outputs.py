@@ -14,7 +14,7 @@ class Outputs:
 
     `annotation` is the grammar's own rows, features and tracks. `segments` asks for runs of labels even if the
     grammar declares none. Without `side_scores`, a score that was not asked for is left out even when it falls out of
-    the work.
+    the work. Without `labels`, the annotation has no rows, features or segments, and without `tracks` it has no tracks.
     """
 
     annotation: bool = True
@@ -29,6 +29,8 @@ class Outputs:
     label_posteriors: bool = False
     segments: bool = False
     side_scores: bool = True
+    labels: bool = True
+    tracks: bool = True
 
     @property
     def spans(self) -> bool:

@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from xrate.analysis.alignments import Alignments, AlignmentsLike, Genome, as_data
 from xrate.analysis.ancestors import without_ancestors
 from xrate.analysis.batch import OnError, Warnings, attempt, settled
@@ -29,7 +31,7 @@ from xrate.infer.model import Model
 from xrate.learn.tree_model import TreeModel
 from xrate.model.alignment import Alignment
 from xrate.model.alphabet import Alphabet
-from xrate.model.errors import AlignmentError, XrateError, plural, some_of
+from xrate.model.errors import AlignmentError, Origin, TreeError, XrateError, plural, some_of
 from xrate.model.predicted import edited_tags, given_rows
 from xrate.model.tree import Tree
 from xrate.runtime.threads import parallel_map
@@ -185,13 +187,16 @@ class Preparer:
 
     def genome(self, genome: Genome) -> Genome:
         """With the tree for its species."""
-        if self.options.refit or self.options.attach or self.options.grammar or self.fit_branches:
-            raise XrateError("a MAF's tree is used as given, so -e, -obl, -at and --fit-branches do not apply")
+        if self.options.refit or self.options.attach or self.options.grammar:
+            raise XrateError("a MAF's tree is used as given, so -e, -obl and -at do not apply")
         if self.options.search:
             raise XrateError("a MAF's tree is used as given, so --search does not apply")
         if self.grammars[0].mask_stops:
             raise XrateError("--mask-stops is not for MAF files")
         first = genome.first_fragment
+        if np.isnan(genome.tree.lengths[1:]).any() and not self.fit_branches:
+            cause = "a MAF's tree needs branch lengths; xcons fits them, and so does --fit-branches"
+            raise TreeError(cause, Origin(first.origin.path))
         self._meet_first(first)
         self._require_protein(first)
         every_species = replace(first, rows=dict.fromkeys(genome.species, ""))

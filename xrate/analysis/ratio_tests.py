@@ -55,6 +55,15 @@ def log_chi_squared_tail(statistic: float, freedom: int) -> float:
     return (shape - 1) * math.log(point) - point - math.lgamma(shape) + math.log(series)
 
 
+def log_tails_of_gains(gains: np.ndarray) -> np.ndarray:
+    """The logs of many p-values with one degree of freedom, for which the tail is erfc(sqrt(gain))."""
+    tails = np.fromiter(map(math.erfc, np.sqrt(gains).tolist()), float, len(gains))
+    logs = np.log(np.maximum(tails, _SMALLEST_PLAIN))
+    for far in np.flatnonzero(tails <= _SMALLEST_PLAIN).tolist():
+        logs[far] = log_chi_squared_tail(2 * gains[far], 1)
+    return logs
+
+
 def ratio_test(against: int, gain: float, freedom: int, on_boundary: bool) -> RatioTest:
     """The mixture is that of Self and Liang (1987) for one parameter on a boundary, and is conservative for more."""
     statistic = max(2 * gain, 0.0)

@@ -9,13 +9,15 @@ from xrate.analysis.arguments import require_amounts, require_counts
 from xrate.analysis.batch import OnError, settled
 from xrate.analysis.grammars import PhyloGrammar, only_grammar
 from xrate.analysis.preparation import Preparer
+from xrate.analysis.site_counts import count_sites
 from xrate.analysis.trees import Prepared, TreeOptions
 from xrate.learn.options import SEED, TrainingOptions
 from xrate.learn.priors import Pseudocounts
 from xrate.model.alignment import Alignment
 from xrate.model.errors import XrateError
 from xrate.model.grammar import Grammar
-from xrate.scale.windows import whole_regions
+from xrate.scale.pattern_counts import counts_suffice
+from xrate.scale.storage import stored_regions
 
 
 class TrainingKeywords(TypedDict, total=False):
@@ -39,6 +41,20 @@ class TrainingKeywords(TypedDict, total=False):
     scopes: Mapping[str, str]
     ignore_annotation: bool
     trees: TreeOptions
+
+
+def _counted(genome: Genome, preparer: Preparer, on_error: OnError) -> Alignment:
+    """All its regions have one tree, so to fit that they are made one alignment."""
+    models = preparer.models(genome.first_fragment)
+    if genome.labels or not all(map(counts_suffice, models)):
+        cause = "only a grammar of independent columns, such as gtr, can --fit-branches on a MAF, and with no labels"
+        raise XrateError(f"{cause}; for any other, a MAF's tree is used as given")
+
+    def count(guessed: Genome) -> Alignment:
+        ready = preparer.genome(guessed)
+        return count_sites(ready.fragments, ready.species, ready.tree, models, on_error=on_error).alignment
+
+    return genome.in_one_pass(count)
 
 
 @dataclass(frozen=True)
@@ -123,8 +139,10 @@ class TrainingPlan:
         preparer = self.preparer(grammars, first_of(data))
         if not isinstance(data, Genome):
             return list(settled(preparer.each(data), on_error))
+        if self.fit_branches:
+            return list(settled(preparer.each([_counted(data, preparer, on_error)]), on_error=None))
         genome = preparer.genome(data)
         fragments: Iterable[Alignment] = genome.fragments
         if genome.labels:
             fragments = genome.labels.as_rows(fragments, grammars[0].expand(first_of(genome))[0])
-        return list(map(Prepared, whole_regions(fragments)))
+        return list(map(Prepared, stored_regions(fragments)))

@@ -183,5 +183,9 @@ def xtree() -> None:
     _main("xtree")
 
 
+def xcons() -> None:
+    _main("xcons")
+
+
 def plot() -> None:
     _main("xrate-plot")

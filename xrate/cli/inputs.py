@@ -91,7 +91,8 @@ def read_data(arguments: SimpleNamespace, grammar: PhyloGrammar, stack: ExitStac
         on_error=arguments.on_error,
     )
     if isinstance(data, Genome):
-        refuse(arguments, MAKING_TREES, "does not apply: a MAF's tree is used as given")
+        for_one_alignment = [key for key in MAKING_TREES if key != "fit_branches"]
+        refuse(arguments, for_one_alignment, "does not apply: a MAF's tree is used as given")
     require_some(data)
     if arguments.labels and arguments.ignore_annotation:  # then the labels are the only evidence
         arguments.ignore_annotation = False

@@ -102,7 +102,10 @@ def wanted_outputs(arguments: SimpleNamespace, style: Style, files: Destinations
     lists_scores = bool(files.scores or arguments.table)
     prints_labels = bool(files.alignments) and style.format in ("stockholm", DOT_BRACKET)
     has_annotation_files = bool(files.gff or files.bed or files.wiggle or files.bedgraph)
+    shows_all = not style.is_genome or bool(arguments.report)
     outputs = Outputs(
+        labels=shows_all or bool(files.gff or files.bed),
+        tracks=shows_all or bool(files.wiggle or files.bedgraph),
         annotation=(arguments.annotate and prints_labels) or has_annotation_files,
         segments=bool(files.bed or (files.gff and style.is_genome)),
         side_scores=prints_labels,

@@ -7,14 +7,18 @@ from xrate.analysis.loading import split_settings
 from xrate.model.errors import XrateError
 from xrate.report.paths import STDOUT, PathCheck
 
-_INPUTS = ("newick", "labels", "motif", "tree", "train_on", "filter", "partitions", "compare")
-_GRAMMARS_READ = ("grammar", "tree_grammar", "null")
+_INPUTS = (
+    *("newick", "labels", "motif", "tree", "train_on", "filter", "partitions", "compare"),
+    *("genes", "neutral_sites", "features"),
+)
+_GRAMMARS_READ = ("grammar", "tree_grammar", "null", "neutral")
 _GRAMMARS_WRITTEN = ("expand", "train")
 _OUTPUTS = (
     *("training_log", "json", "gff", "bed", "wiggle", "bedgraph", "pairs", "report"),
     *("ancestors", "alternatives", "site_rates"),
     *("write_model", "write_trees", "proteins", "output"),
     *("table", "sites", "branches", "pairwise", "figure", "checkpoint"),
+    *("scores", "conservation", "elements"),
 )
 _LOGS = ("logfile", "logcopy")
 

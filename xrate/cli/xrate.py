@@ -34,6 +34,7 @@ log = logging.getLogger("xrate")
 
 _STOPPING_RULES = ("mininc", "forgive")
 _FOR_TRAINING = ("penalty", "partitions", "pseudinitial", "pseudmutate", "pseudtime")
+_ABOUT_THE_MODEL = ("expand", "json", "write_trees", "write_model", "report")
 _ON_ALIGNMENTS = ("json", "write_trees", "output_format", "constrain")
 
 
@@ -193,9 +194,17 @@ class _Run:
             results = _with_progress(results, data, self.files)
             if report:
                 results = report.following(results)
-            write_results(results, self.files, self.style, self.stack)
+            may_start_again = isinstance(data, Genome) and bool(data.guess)
+            write_results(results, self.files, self.style, self.stack, hold_back=may_start_again)
         if report:
             report.write(arguments.report)
+
+
+def _only_annotates(arguments: SimpleNamespace, grammars: Iterable[PhyloGrammar | None]) -> bool:
+    """Then a row for a species that a genome turns out to lack changes nothing."""
+    if inputs.trains(arguments) or any(getattr(arguments, key) for key in _ABOUT_THE_MODEL):
+        return False
+    return all(each.ignores_blank_rows for each in grammars if each)
 
 
 def run(arguments: SimpleNamespace, stack: ExitStack) -> None:
@@ -221,12 +230,16 @@ def run(arguments: SimpleNamespace, stack: ExitStack) -> None:
         return _fitting().fit_apart(arguments, grammar, data, trees)
 
     this_run = _Run(arguments, grammar, null, data, stack)
+    if isinstance(data, Genome) and _only_annotates(arguments, [grammar, null]):
+        return data.in_one_pass(lambda genome: this_run.finish(grammar, with_trees(genome, grammar, trees=trees), []))
     fits: list[Fit] = []
     if trains:
         fits = _fitting().fit_together(arguments, grammar, data, trees, stack)
         data = data.without_labels()
         if isinstance(data, Alignments):
             data = data.holding(fits[0].alignments)
+        elif arguments.fit_branches:
+            data = data.with_tree(fits[0].alignments[0].tree or data.tree)
     else:
         data = with_trees(data, grammar, trees=trees, ignore_annotation=this_run.afresh, on_error=arguments.on_error)
         inputs.require_some(data)

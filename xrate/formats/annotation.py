@@ -1,5 +1,6 @@
 """Genome annotation from GFF, GTF, BED or genePred."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 from urllib.parse import unquote
@@ -8,6 +9,9 @@ from xrate.formats.files import display_path, read_lines
 from xrate.model.errors import Origin, XrateError
 
 _Range = tuple[int, int]
+
+_NAMING_ATTRIBUTES = ("ID", "Name", "transcript_id", "gene_id", "name")
+_ATTRIBUTE = re.compile(r'(\w+)[= ] *"?([^";]*)')
 
 
 class Interval(NamedTuple):
@@ -19,6 +23,11 @@ class Interval(NamedTuple):
     type: str
     strand: str
     phase: int | None
+
+
+class NamedInterval(NamedTuple):
+    interval: Interval
+    name: str
 
 
 def _numbers(field: str) -> list[int]:
@@ -89,14 +98,30 @@ def _gff(fields: list[str]) -> list[Interval]:
     return [Interval(unquote(sequence), int(first) - 1, int(last), kind, strand, phase)]
 
 
+def _as_gene_pred(fields: list[str]) -> list[str] | None:
+    """UCSC's tables put a bin first, and refFlat a gene's name."""
+    return next((own for own in (fields, fields[1:]) if _is_gene_pred(own)), None)
+
+
+def _is_gff(fields: list[str]) -> bool:
+    return len(fields) >= 8 and not fields[2].isdecimal()
+
+
 def _intervals(fields: list[str]) -> list[Interval]:
-    if _is_gene_pred(fields):
-        return _gene_pred(fields)
-    if _is_gene_pred(fields[1:]):  # UCSC's tables put a bin first, and refFlat a gene's name
-        return _gene_pred(fields[1:])
-    if len(fields) >= 8 and not fields[2].isdecimal():
-        return _gff(fields)
-    return _bed(fields)
+    if gene := _as_gene_pred(fields):
+        return _gene_pred(gene)
+    return _gff(fields) if _is_gff(fields) else _bed(fields)
+
+
+def _whole_record(fields: list[str]) -> NamedInterval:
+    if gene := _as_gene_pred(fields):
+        return NamedInterval(Interval(gene[1], int(gene[3]), int(gene[4]), "", gene[2], None), gene[0])
+    if _is_gff(fields):
+        attributes = dict(_ATTRIBUTE.findall(" ".join(fields[8:])))
+        names = [unquote(attributes[key]) for key in _NAMING_ATTRIBUTES if key in attributes]
+        return NamedInterval(_gff(fields)[0], names[0] if names else fields[2])
+    interval = Interval(unquote(fields[0]), int(fields[1]), int(fields[2]), "", ".", None)
+    return NamedInterval(interval, fields[3] if len(fields) > 3 else ".")
 
 
 def interval_lines(lines: Iterable[str], shown: str) -> Iterator[tuple[int, list[str], list[Interval]]]:
@@ -122,4 +147,12 @@ def read_intervals(path: str) -> list[Interval]:
     found = []
     for _, _, intervals in interval_lines(read_lines(path), display_path(path)):
         found += intervals
+    return found
+
+
+def read_features(path: str) -> list[NamedInterval]:
+    """Each record from its start to its end, whatever parts it has."""
+    found = [_whole_record(fields) for _, fields, _ in interval_lines(read_lines(path), display_path(path))]
+    if not found:
+        raise XrateError("the file holds no feature", Origin(display_path(path)))
     return found

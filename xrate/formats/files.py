@@ -5,6 +5,7 @@ import io
 import os
 import shutil
 import sys
+import tempfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -16,6 +17,8 @@ from xrate.model.errors import Origin, XrateError
 STANDARD_STREAM = "-"
 # Bytes that are not UTF-8, such as Latin-1 names in markup, pass through unchanged.
 PASS_THROUGH = "surrogateescape"
+GZIP_MAGIC = b"\x1f\x8b"
+BGZF_MEMBER = 2**16
 _NUL = "\0"
 _CHARACTERS_AT_ONCE = 2**15
 
@@ -51,30 +54,48 @@ def open_bytes(path: str, name: str = "") -> Iterator[Any]:
                 yield file
 
 
-def _nul_error(path: str, line: int, text: str) -> XrateError:
+def nul_error(path: str, line: int, text: str) -> XrateError:
     if line == 1:
         return XrateError("this is not UTF-8 text: it has NUL bytes, as UTF-16 and binary files do", Origin(path, line))
     cause = f"character {text.index(_NUL) + 1} is a NUL byte, which text cannot hold; tr -d '\\000' removes it"
     return XrateError(cause, Origin(path, line))
 
 
-def read_lines(path: str, name: str = "") -> Iterator[str]:
-    """The lines of a plain or gzip file."""
+@contextmanager
+def _open_text(path: str, name: str, offset: int = 0) -> Iterator[TextIO]:
+    """A plain or gzip file. An `offset` into a gzip file is a virtual one, as BGZF defines it."""
     with open_bytes(path, name) as source:
-        is_gzip = source.peek(2)[:2] == b"\x1f\x8b"
+        is_gzip = source.peek(2)[:2] == GZIP_MAGIC
+        in_file, in_member = divmod(offset, BGZF_MEMBER) if is_gzip else (offset, 0)
+        if in_file:
+            source.seek(in_file)
         stream = gzip.open(source) if is_gzip else source  # noqa: SIM115
+        stream.read(in_member)
         text = io.TextIOWrapper(stream, "utf-8-sig", PASS_THROUGH)
-        lines_before = 0
         try:
-            while lines := text.readlines(_CHARACTERS_AT_ONCE):
-                if _NUL in "".join(lines):
-                    place = next(place for place, line in enumerate(lines) if _NUL in line)
-                    yield from lines[:place]
-                    raise _nul_error(display_path(name or path), lines_before + place + 1, lines[place])
-                yield from lines
-                lines_before += len(lines)
+            yield text
         finally:
             text.detach()
+
+
+def read_lines(path: str, name: str = "") -> Iterator[str]:
+    """The lines of a plain or gzip file."""
+    with _open_text(path, name) as text:
+        lines_before = 0
+        while lines := text.readlines(_CHARACTERS_AT_ONCE):
+            if _NUL in "".join(lines):
+                place = next(place for place, line in enumerate(lines) if _NUL in line)
+                yield from lines[:place]
+                raise nul_error(display_path(name or path), lines_before + place + 1, lines[place])
+            yield from lines
+            lines_before += len(lines)
+
+
+def read_pieces(path: str, name: str, size: int, offset: int = 0) -> Iterator[str]:
+    """The same text, `size` characters at a time. It is the caller who must look for NULs."""
+    with _open_text(path, name, offset) as text:
+        while piece := text.read(size):
+            yield piece
 
 
 def read_text(path: str) -> str:
@@ -132,32 +153,44 @@ def _open_for_writing(file: str | Path, mode: str, shown: str) -> _BlamedFile:
 
 
 @contextmanager
-def replacing(path: str) -> Iterator[TextIO]:
-    """Write beside `path`, and move the result into place only if all went well."""
-    if path == STANDARD_STREAM:
-        yield sys.stdout
-        return
-    if is_stream(path):
-        with _open_for_writing(path, "ab", path) as handle:
-            yield handle
-        return
+def drafting(path: str, ending: str = ".tmp") -> Iterator[str]:
+    """The name of a file to write, which takes the place of `path` only if all went well."""
     target = Path(os.path.realpath(path))
     # Process numbers repeat among the machines and containers that share a folder.
-    draft = target.parent / f".{target.name[:40]}.{os.urandom(6).hex()}.tmp"
+    draft = target.parent / f".{target.name[:40]}.{os.urandom(6).hex()}{ending}"
     try:
-        with _open_for_writing(draft, "xb", path) as handle:
-            yield handle
+        yield str(draft)
+        with blaming(path, "write"):
             if os.path.exists(target):
                 # Otherwise a crash just after the move could leave neither the old text nor the new.
-                handle.flush()
-                with blaming(path, "write"):
-                    os.fsync(handle.fileno())
-                    shutil.copymode(target, draft)
-        with blaming(path, "write"):
+                with open(draft, "ab") as written:
+                    os.fsync(written.fileno())
+                shutil.copymode(target, draft)
             draft.replace(target)
     finally:
         if os.path.exists(draft):
             draft.unlink()
+
+
+@contextmanager
+def replacing(path: str, hold_back: bool = False) -> Iterator[TextIO]:
+    """Write beside `path`, and move the result into place only if all went well.
+
+    A stream gets its text as it comes, unless it is to be held back in a temporary file until the end.
+    """
+    if not is_stream(path):
+        with drafting(path) as draft, _open_for_writing(draft, "xb", path) as handle:
+            yield handle
+    elif hold_back:
+        with tempfile.TemporaryFile("w+", encoding="utf-8", errors=PASS_THROUGH) as held, replacing(path) as stream:
+            yield held
+            held.seek(0)
+            shutil.copyfileobj(held, stream)
+    elif path == STANDARD_STREAM:
+        yield sys.stdout
+    else:
+        with _open_for_writing(path, "ab", path) as handle:
+            yield handle
 
 
 def write_text(path: str, text: str) -> None:

@@ -11,7 +11,10 @@ from xrate.model.errors import AlignmentError, Origin
 # The fields of an `s` line. They stay a plain list, because a genome has millions of them.
 Fields = list[str]
 SOURCE = 1
+SOURCE_SIZE = 5
 TEXT = 6
+
+REMARKS = ("#", "track", "browser")  # how a line begins that is no part of a block
 
 _ASSEMBLY = re.compile(r"GC[AF]_\d+\.\d+(?=\.)")
 _MOST_DIGITS = 18
@@ -34,7 +37,7 @@ def maf_sections(lines: Iterable[str]) -> Iterator[Lines]:
         elif kind == "a" and section:
             yield section
             section = []
-        elif len(kind) > 1 and not text.startswith(("#", "track", "browser")):
+        elif len(kind) > 1 and not text.startswith(REMARKS):
             section.append((line, text))  # no kind of line, which `row_fields` will say
     if section:
         yield section

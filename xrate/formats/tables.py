@@ -1,6 +1,7 @@
 """Tables of text, for a terminal or a web page. In each, the first row is the heading."""
 
 import html
+import math
 import re
 from collections.abc import Iterable, Sequence
 
@@ -21,6 +22,10 @@ def text_table(rows: Sequence[Sequence[str]]) -> str:
 def printable(text: str) -> str:
     """A user's text on one line, with nothing that a terminal would obey."""
     return _CONTROL.sub(" ", text)
+
+
+def number_cell(value: float | None, style: str = ".6g") -> str:
+    return "NA" if value is None or math.isnan(value) else format(value, style)
 
 
 def _cell(text: str) -> str:

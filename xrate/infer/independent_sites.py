@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from xrate.model.alignment import SiteCounts
 from xrate.model.grammar import Grammar
 from xrate.parse.chart import Lookup
 from xrate.parse.machine import END, Machine, State
@@ -93,16 +94,26 @@ def site_classes(grammar: Grammar, machine: Machine) -> SiteClasses | None:
 
 
 class SitePatterns:
-    """An alignment's distinct sites. `weights` says how often each occurs, and `pattern_of` which each site is."""
+    """An alignment's distinct sites. `weights` says how often each occurs, and `pattern_of` which each site is.
 
-    def __init__(self, classes: SiteClasses, spans: Spans, lookup: Lookup, width: int) -> None:
+    If the columns are `counted` ones, those of weight 0 are no sites.
+    """
+
+    def __init__(
+        self, classes: SiteClasses, spans: Spans, lookup: Lookup, width: int, counted: SiteCounts | None = None
+    ) -> None:
         self.classes = classes
         cells = np.arange(width, spans.columns + 1, width)
         if spans.direction == "left":
             cells = cells[::-1]
+        site_weights = None
+        if counted:
+            cells = cells[counted.weights > 0]
+            site_weights = counted.weights[counted.weights > 0]
+        self.records = counted.records if counted else 1
         seen = lookup.rows.take(cells, axis=1)
         self.pattern_of, firsts = number_columns(seen, int(seen.max()) + 1)
-        self.weights = np.bincount(self.pattern_of).astype(float)
+        self.weights = np.bincount(self.pattern_of, site_weights).astype(float)
 
         # A class's log-likelihood is the sum of some factors, and each reads one entry of the table for a pattern.
         factors = [lookup.factors[lookup.first[state] : lookup.first[state + 1]] for state in classes.states]
@@ -148,11 +159,11 @@ class Mixture:
         if ending > 0 and shares.any():
             logs, self._posteriors = mix(patterns.log_likelihoods(table), shares)
             given = patterns.classes.given_sites * math.log(shares.sum())
-            self.log_weight = float(patterns.weights @ logs) + math.log(ending) - given
+            self.log_weight = float(patterns.weights @ logs) + patterns.records * (math.log(ending) - given)
 
     def count(self) -> None:
         patterns = self._patterns
         uses = self._posteriors * patterns.weights
-        choices = uses.sum(axis=1) - patterns.classes.given_sites
-        self.edge_counts = patterns.classes.edge_counts(self._edge_weights, np.append(choices, 1.0))
+        choices = uses.sum(axis=1) - patterns.records * patterns.classes.given_sites
+        self.edge_counts = patterns.classes.edge_counts(self._edge_weights, np.append(choices, patterns.records))
         self.table_counts = patterns.table_counts(uses, self._table_size)

@@ -101,7 +101,7 @@ class Problem:
         width = self.model.machine.period
         if classes is None or self.spans.is_packed or not self.spans.columns or self.spans.columns % width:
             return None
-        return SitePatterns(classes, self.spans, self.factors.lookup, width)
+        return SitePatterns(classes, self.spans, self.factors.lookup, width, self.data.counted)
 
     def _times(self, lengths: np.ndarray) -> np.ndarray:
         return lengths if self.speeds is None else lengths * self.speeds

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from xrate.infer.independent_sites import mix
 from xrate.infer.model import Setting
 from xrate.infer.problem import Problem
 
@@ -19,6 +20,11 @@ class SiteGrid:
         self.values = values
         self.lengths = lengths
 
+    @staticmethod
+    def as_written(problem: Problem) -> "SiteGrid":
+        """At the grammar's own values, and on the alignment's own tree."""
+        return SiteGrid(problem, problem.model.grammar.parameters.values, problem.tree.lengths)
+
     def setting(self, point: Mapping[str, float]) -> Setting:
         return Setting(self.model, self.model.weights.at({**self.values, **point}))
 
@@ -27,3 +33,11 @@ class SiteGrid:
         states = [self.patterns.classes.states[number] for number in classes]
         table = self.problem.table(setting, self.lengths * speed, states)
         return self.patterns.log_likelihoods(table)[list(classes)]
+
+    def mixed(self, speeds: np.ndarray | float) -> np.ndarray:
+        """[pattern] over all the classes as they are written, with each branch's length multiplied by its speed."""
+        setting = self.model.as_written
+        by_class = self.patterns.log_likelihoods(self.problem.table(setting, self.lengths * speeds))
+        if len(by_class) == 1:
+            return by_class[0]
+        return mix(by_class, self.patterns.classes.weights(setting.summed_edges)[:-1])[0]

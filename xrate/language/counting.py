@@ -52,6 +52,14 @@ def _batches(rows: list[str], spellings: tuple[str, ...]) -> Iterator[np.ndarray
         yield _token_numbers(spellings).take(letters, mode="clip").reshape(-1, width)
 
 
+def _tally(numbers: np.ndarray, size: int, alignment: Alignment, period: int = 1) -> np.ndarray:
+    """How often each number occurs in some rows, which have one for every `period` columns."""
+    if alignment.counted is None:
+        return np.bincount(numbers.ravel(), minlength=size)
+    weights = alignment.counted.weights[period - 1 :: period]
+    return np.bincount(numbers.ravel(), np.tile(weights, numbers.size // len(weights)), size).astype(np.int64)
+
+
 class _TokenCounter:
     """Gives [position, token] counts."""
 
@@ -64,7 +72,7 @@ class _TokenCounter:
         positions = (columns_before + np.arange(alignment.width)) % self.wanted.period
         for tokens in _batches(list(alignment.rows.values()), self.wanted.spellings):
             tokens += positions * self.radix
-            self.totals += np.bincount(tokens.ravel(), minlength=len(self.totals))
+            self.totals += _tally(tokens, len(self.totals), alignment)
 
     def result(self) -> np.ndarray:
         return self.totals.reshape(-1, self.radix)[:, :-1]
@@ -88,7 +96,7 @@ class _WordCounter:
         self.unfinished = {name: row[end:] for name, row in rows.items()}
         for tokens in _batches([row[:end] for row in rows.values()], self.wanted.spellings):
             words = np.ravel_multi_index(tuple(tokens.reshape(-1, length).T), self.shape)
-            self.totals += np.bincount(words, minlength=len(self.totals))
+            self.totals += _tally(np.asarray(words), len(self.totals), alignment, length)
 
     def result(self) -> np.ndarray:
         only_tokens = (slice(-1),) * self.wanted.period
@@ -102,7 +110,8 @@ def count(alignments: Iterable[Alignment], wanted: Iterable[Counts]) -> dict[Cou
     for alignment in alignments:
         if not (alignment.locus and alignment.locus.continues):
             columns_before = 0
-        for counter in counters.values():
-            counter.add(alignment, columns_before)
-        columns_before += alignment.width
+        for part in alignment.in_parts():
+            for counter in counters.values():
+                counter.add(part, columns_before)
+            columns_before += part.width
     return {each: counter.result() for each, counter in counters.items()}

@@ -115,6 +115,9 @@ class TreeModel:
         names = list(alignment.rows)
         order = sorted(range(len(names)), key=names.__getitem__)
         sites, weights = tiled_sites(Columns(symbols[order], alphabet), self.space.width)
+        if alignment.counted:
+            ends = alignment.counted.weights[self.space.width - 1 :: self.space.width]
+            weights = np.bincount(sites.site_of[: len(ends)], ends, len(sites))
         return Observed([names[row] for row in order], sites, sites.vectors(self.space.size), weights)
 
     def check_memory(self, alignment: Alignment) -> None:

@@ -1,7 +1,7 @@
 """An alignment with its markup and tree."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import islice
@@ -11,7 +11,7 @@ import numpy as np
 
 from xrate.model.alphabet import DEFAULT_GAPS, Alphabet
 from xrate.model.errors import NOWHERE, AlignmentError, Origin
-from xrate.model.text import code_points, from_code_points
+from xrate.model.text import code_points, letters_at
 from xrate.model.tree import Tree
 
 NO_DATA = "*"  # missing data in every alphabet
@@ -41,6 +41,13 @@ class Locus(NamedTuple):
     continues: bool = False
 
 
+class SiteCounts(NamedTuple):
+    """Each column stands for `weights` independent sites, from so many `records`. One of weight 0 is only context."""
+
+    weights: np.ndarray
+    records: int
+
+
 @dataclass(frozen=True, eq=False)
 class Alignment:
     """Rows and Stockholm markup exactly as they were written. `gf` holds (tag, text), `gs` (name, tag, text)."""
@@ -62,6 +69,7 @@ class Alignment:
     locus: Locus | None = None
     first_column: int = 0  # in the alignment that this is a section of
     partitions: Mapping[str, np.ndarray] = field(default_factory=dict)  # each one's columns, counted from 0
+    counted: SiteCounts | None = None
 
     def __repr__(self) -> str:
         parts = [f"{len(self.rows):,} x {self.width:,}"]
@@ -157,6 +165,10 @@ class Alignment:
         gc = {tag: row[start:end] for tag, row in self.gc.items()}
         return replace(self, rows=rows, gc=gc, gr={}, locus=locus, first_column=self.first_column + start)
 
+    def in_parts(self) -> Iterator["Alignment"]:
+        """Consecutive sections, each small enough to hold in memory."""
+        yield self
+
     def followed_by(self, *later: "Alignment") -> "Alignment":
         """They must have the same rows and `#=GC` tags."""
         parts = self, *later
@@ -175,13 +187,13 @@ class Alignment:
 
     def with_columns(self, columns: np.ndarray) -> "Alignment":
         """Just these columns of the rows, with no per-column markup."""
-        rows = {name: from_code_points(code_points(row)[columns]) for name, row in self.rows.items()}
+        rows = {name: letters_at(row, columns) for name, row in self.rows.items()}
         return replace(self, rows=rows, gc={}, gr={})
 
     def partition(self, name: str) -> "Alignment":
         """The columns of one partition, with their `#=GC` rows."""
         columns = self.partitions[name]
-        gc = {tag: from_code_points(code_points(row)[columns]) for tag, row in self.gc.items()}
+        gc = {tag: letters_at(row, columns) for tag, row in self.gc.items()}
         return replace(self.with_columns(columns), gc=gc, partitions={}, row_lines={})
 
     def origin_of(self, name: str, column: int) -> Origin:

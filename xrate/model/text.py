@@ -15,6 +15,12 @@ def from_code_points(points: np.ndarray) -> str:
     return points.astype(np.uint32, copy=False).tobytes().decode("utf-32-le", "surrogatepass")
 
 
+def letters_at(text: str, places: np.ndarray) -> str:
+    if text.isascii():  # a quarter as many bytes to move
+        return np.frombuffer(text.encode(), np.uint8).take(places).tobytes().decode()
+    return from_code_points(code_points(text)[places])
+
+
 def sizes_of(texts: Sequence[str]) -> np.ndarray:
     return np.fromiter(map(len, texts), np.int64, len(texts))
 

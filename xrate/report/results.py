@@ -41,9 +41,9 @@ class Style(NamedTuple):
 
 
 class _Writer:
-    def __init__(self, destinations: Destinations, style: Style, stack: ExitStack) -> None:
+    def __init__(self, destinations: Destinations, style: Style, stack: ExitStack, hold_back: bool) -> None:
         def opened(path: str | None) -> TextIO | None:
-            return stack.enter_context(replacing(path)) if path else None
+            return stack.enter_context(replacing(path, hold_back)) if path else None
 
         self.style = style
         self.alignments = opened(destinations.alignments)
@@ -108,10 +108,15 @@ class _Writer:
             self.scores.writelines(f"#=GF {tag} {format_score(total)}\n" for tag, total in self.totals.items())
 
 
-def write_results(results: Iterable[Result], destinations: Destinations, style: Style, cleanup: ExitStack) -> None:
-    """If `cleanup` is unwound meanwhile, as on an interrupt, the unfinished files are removed."""
+def write_results(
+    results: Iterable[Result], destinations: Destinations, style: Style, cleanup: ExitStack, hold_back: bool = False
+) -> None:
+    """If `cleanup` is unwound meanwhile, as on an interrupt, the unfinished files are removed.
+
+    With `hold_back`, even stdout gets nothing unless all goes well.
+    """
     with cleanup.enter_context(ExitStack()) as stack:
-        writer = _Writer(destinations, style, stack)
+        writer = _Writer(destinations, style, stack, hold_back)
         writer.begin()
         for result in results:
             writer.write(result)

@@ -103,24 +103,37 @@ def distributed_map(function: Callable[[T], R], items: Iterable[T], is_light: Ca
 
 class _Job(NamedTuple):
     argument: Any
-    held: Any  # the object itself, or Dask's future for it
+    seed: Any
+    held: Any  # the object itself, Dask's future for it, or None if it must be built
     is_light: bool
 
 
 class Resident(Generic[T]):
-    """Objects that are built once and stay where they were built. Dask builds a lost one again."""
+    """Objects that are built once and stay where they were built. Dask builds a lost one again.
 
-    def __init__(self, build: Callable[[Any], T], seeds: Sequence[Any], is_light: Callable[[Any], bool]) -> None:
+    Without a cluster, only the first `most_held` are kept, and the others are built whenever they are used.
+    """
+
+    def __init__(
+        self, build: Callable[[Any], T], seeds: Sequence[Any], is_light: Callable[[Any], bool], most_held: int
+    ) -> None:
+        self.build = build
+        self.seeds = seeds
         self.light = [is_light(seed) for seed in seeds]
         self.is_remote = _client.get() is not None
         if self.is_remote:
             self.held: list = [_submit(build, seed) for seed in seeds]
         else:
-            self.held = list(parallel_map(build, seeds, is_light))
+            self.held = list(parallel_map(build, seeds[:most_held], is_light))
+            self.held += [None] * len(seeds[most_held:])
 
     def map(self, function: Callable[[Any, T], R], arguments: Sequence[Any]) -> Iterator[R]:
         """`function(argument, object)` for each object, in order."""
-        jobs = map(_Job._make, zip(arguments, self.held, self.light, strict=True))
+
+        def run(job: _Job) -> R:
+            return function(job.argument, self.build(job.seed) if job.held is None else job.held)
+
+        jobs = map(_Job._make, zip(arguments, self.seeds, self.held, self.light, strict=True))
         if self.is_remote:
             return in_order(lambda job: _submit(function, job.argument, job.held), jobs, ahead=len(self.held))
-        return parallel_map(lambda job: function(job.argument, job.held), jobs, lambda job: job.is_light)
+        return parallel_map(run, jobs, lambda job: job.is_light)

@@ -1,21 +1,24 @@
 """Ordered parallel maps. Work is cut up without regard to the thread count, so results never depend on it."""
 
 import os
+import pickle
+import tempfile
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from functools import cache, partial
 from itertools import chain, islice
-from typing import TypeVar
+from typing import IO, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 _thread_count: ContextVar[int | None] = ContextVar("xrate_threads", default=None)
 _this_thread = threading.local()
+_BYTES_BEFORE_SPILLING = 1 << 22
 
 
 def available_cores() -> int:
@@ -32,6 +35,10 @@ def use_threads(count: int | None) -> Iterator[None]:
         yield
     finally:
         _thread_count.reset(token)
+
+
+def thread_count() -> int:
+    return _thread_count.get() or available_cores()
 
 
 def _mark_as_worker() -> None:
@@ -77,7 +84,7 @@ def parallel_map(
 
     Work that `is_light` is nearly all Python, so threads would only fight over it. It is done on this one.
     """
-    count = _thread_count.get() or available_cores()
+    count = thread_count()
     rest = iter(items)
     head = list(islice(rest, 2))
     is_nested = getattr(_this_thread, "is_worker", False)
@@ -92,3 +99,30 @@ def parallel_map(
         return pool.submit(function, item)
 
     yield from in_order(submit, chain(head, rest), ahead=3 * count)
+
+
+def side_by_side(streams: Iterable[Iterator[T]], count: int) -> Iterator[T]:
+    """The items of each stream in turn. `count` of them run at once, and their items wait in temporary files.
+
+    This is for streams that share out their own work, but whose reading is too slow to keep all the threads busy.
+    """
+    is_over = threading.Event()
+
+    def spill(stream: Iterator[T]) -> IO[bytes]:
+        file = tempfile.SpooledTemporaryFile(_BYTES_BEFORE_SPILLING)  # noqa: SIM115
+        for item in stream:
+            if is_over.is_set():
+                break
+            pickle.dump(item, file)
+        return file
+
+    with ThreadPoolExecutor(count, "xrate-reader") as readers:
+        try:
+            for file in in_order(lambda stream: readers.submit(copy_context().run, spill, stream), streams, 2 * count):
+                with file:
+                    end = file.tell()
+                    file.seek(0)
+                    while file.tell() < end:
+                        yield pickle.load(file)
+        finally:
+            is_over.set()

@@ -5,10 +5,12 @@ weights and their counts are arrays of [unit, weight]. Usually there is one unit
 """
 
 import math
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -22,9 +24,14 @@ from xrate.infer.substitution_rates import substitution_rates
 from xrate.model.alignment import Alignment
 from xrate.model.errors import FAULTS_OF_DATA
 from xrate.runtime.cluster import Resident
+from xrate.scale.storage import StoredAlignment
 from xrate.scale.windows import Window, cut_up, examine_windows, plan_windows, seam
 
 _BATCH_RESIDUES = 20_000
+_SITES_IN_RUN = 240_000
+_SITES_SHARED = 60
+MOST_RESIDENT = 1 << 26  # by `footprint`; stored data beyond this are read afresh in every round
+_ROWS_WORTH_OF_A_COLUMN = 8
 
 
 class Piece(NamedTuple):
@@ -176,9 +183,11 @@ def _measure(_: None, batch: list[_Built]) -> list[tuple[int, float]]:
         assert problem is not None
         columns = problem.columns
         costs = columns.alphabet.ambiguity_costs
-        uses = np.bincount(columns.pattern_of, minlength=columns.patterns.shape[1])
+        weights = problem.data.counted.weights if problem.data.counted else None
+        uses = np.bincount(columns.pattern_of, weights, columns.patterns.shape[1])
         cost = float(sum(costs[row] @ uses for row in columns.patterns))
-        found.append((sign * int(problem.spans.sizes.sum()), sign * cost))
+        size = problem.spans.sizes.sum() if weights is None else weights.sum()
+        found.append((sign * int(size), sign * cost))
     return found
 
 
@@ -196,8 +205,21 @@ class _Seams:
             self.seams = seam(inference, start, True, False), seam(inference, end, True, False)
 
 
+def _runs_of_sites(alignment: Alignment, owner: int, unit: int) -> Iterator[Piece]:
+    """Each is read as an alignment of its own. Subtracting the overlaps takes away the false ends and lost contexts."""
+    for start in range(0, alignment.width, _SITES_IN_RUN):
+        end = min(start + _SITES_IN_RUN + _SITES_SHARED, alignment.width)
+        yield Piece(Window(alignment.section(start, end)), owner, unit)
+        if end == alignment.width:
+            return
+        yield Piece(Window(alignment.section(end - _SITES_SHARED, end)), owner, unit, -1)
+
+
 def pieces_of(model: Model, alignment: Alignment, owner: int, unit: int = 0) -> Iterator[Piece]:
-    """Independent sites need no chart, so they are not cut into windows."""
+    """Independent sites need no chart, so they are cut up only if they are not in memory, and need no seams."""
+    if model.site_classes and model.machine.period == 1 and isinstance(alignment, StoredAlignment):
+        yield from _runs_of_sites(alignment, owner, unit)
+        return
     windows = list(cut_up([alignment], None if model.site_classes else plan_windows([model])))
     if len(windows) > 1:
         windows = [window for window, _ in examine_windows(partial(_Seams, model), windows, model)]
@@ -205,6 +227,16 @@ def pieces_of(model: Model, alignment: Alignment, owner: int, unit: int = 0) -> 
         yield Piece(window, owner, unit)
         if window.cuts[1]:
             yield Piece(window.overlap(), owner, unit, -1)
+
+
+def footprint(alignment: Alignment) -> int:
+    """Its problem takes a few bytes for each of these."""
+    return alignment.width * (len(alignment.rows) + _ROWS_WORTH_OF_A_COLUMN)
+
+
+def _stored_footprint(batch: list[Piece]) -> int:
+    alignments = (piece.window.alignment for piece in batch)
+    return sum(footprint(each) for each in alignments if isinstance(each, StoredAlignment))
 
 
 def _batches(model: Model, pieces: list[Piece]) -> list[list[Piece]]:
@@ -244,7 +276,8 @@ class Corpus:
             return all(self.model.is_light(piece.window.alignment) for piece in batch)
 
         if self._built is None:
-            self._built = Resident(partial(_build, self.model), self._batches, is_light)
+            held = bisect_right(list(accumulate(map(_stored_footprint, self._batches))), MOST_RESIDENT)
+            self._built = Resident(partial(_build, self.model), self._batches, is_light, held)
         return self._built
 
     def without_pieces(self, numbers: set[int]) -> "Corpus":
@@ -265,7 +298,7 @@ class Corpus:
 
     @property
     def has_seams(self) -> bool:
-        return any(piece.sign < 0 for piece in self.pieces)
+        return any(any(piece.window.cuts) for piece in self.pieces)
 
     def seams_hold(self, model: Model, alignments: Sequence[Alignment]) -> bool:
         """Whether windows as short as these would also do for another model, on these alignments."""

@@ -6,9 +6,10 @@ those of the windows less those of their overlaps.
 """
 
 import math
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby, tee
+from itertools import groupby
 from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -210,12 +211,20 @@ def _agree(earlier: Examined, later: Examined) -> bool:
 
 
 def examine_windows(
-    examine: Callable[[Window], E], windows: Iterable[Window], model: Model
+    examine: Callable[[Window], E], windows: Iterable[Window], model: Model | None
 ) -> Iterator[tuple[Window, E]]:
-    """Examine windows in parallel, and yield each once it agrees with the next. `model` tells their cost."""
-    for_work, for_results = tee(windows)
-    findings = distributed_map(examine, for_work, lambda window: model.is_light(window.alignment))
-    results = zip(findings, for_results, strict=True)
+    """Examine windows in parallel, and yield each once it agrees with the next. A `model` tells if they are cheap."""
+    waiting: deque[Window] = deque()  # itertools.tee would keep dozens of finished windows alive
+
+    def handed_out() -> Iterator[Window]:
+        for window in windows:
+            waiting.append(window)
+            yield window
+
+    def is_light(window: Window) -> bool:
+        return model is not None and model.is_light(window.alignment)
+
+    results = ((found, waiting.popleft()) for found in distributed_map(examine, handed_out(), is_light))
     for found, window in results:
         while window.cuts[1]:
             later_found, later = next(results)

@@ -1,0 +1,1 @@
+"""Conservation along a genome: the neutral model, tests of speed, and conserved elements."""
