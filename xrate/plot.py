@@ -23,6 +23,7 @@ from xrate.report.figures import (
     rates,
     selection,
     state_diagram,
+    structure,
     training_curve,
     tree,
 )
@@ -39,6 +40,7 @@ __all__ = [
     "save",
     "selection",
     "state_diagram",
+    "structure",
     "training_curve",
     "tree",
 ]

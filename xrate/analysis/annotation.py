@@ -168,6 +168,7 @@ def annotate(
     *,
     posteriors: bool = True,
     ancestors: bool = False,
+    significance: bool = False,
     outputs: Outputs | None = None,
     null: GrammarLike | None = None,
     ignore_annotation: bool = False,
@@ -177,10 +178,11 @@ def annotate(
 ) -> Iterator[Result]:
     """Yield a result for each alignment, in order. One that has no tree gets one, as `trees` says.
 
-    Without `posteriors`, only what the labels and tracks need is computed. `ancestors` adds the states of every node.
-    `outputs` says exactly what to work out, in place of those two. `null` is a grammar to take log-odds against. Rows
-    that the user gave are evidence, unless `ignore_annotation` has them predicted afresh. A genome's regions come whole
-    or, in bounded memory, `in_stretches`. `on_error` is given the error of each bad alignment, which is then left out.
+    Without `posteriors`, only what the labels and tracks need is computed. `ancestors` adds the states of every node,
+    and `significance` tests an RNA structure. `outputs` says exactly what to work out, in place of those three. `null`
+    is a grammar to take log-odds against. Rows that the user gave are evidence, unless `ignore_annotation` has them
+    predicted afresh. A genome's regions come whole or, in bounded memory, `in_stretches`. `on_error` is given the
+    error of each bad alignment, which is then left out.
     """
     outputs = outputs or Outputs(
         summed_score=posteriors or null is not None,
@@ -188,6 +190,7 @@ def annotate(
         pair_threshold=_LEAST_PAIR if posteriors else None,
         ancestors=ancestors,
         segments=True,
+        significance=significance,
     )
     grammars = [as_grammar(each) for each in (grammar, null) if each is not None]
     preparer = Preparer(grammars, trees, ignore_annotation)

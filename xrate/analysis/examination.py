@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from xrate.analysis import markup
 from xrate.analysis.ancestors import reconstruct
 from xrate.analysis.arrays import Labelled
 from xrate.analysis.features import ParseNodes
@@ -18,7 +19,7 @@ from xrate.infer.model import Model
 from xrate.infer.pairs import has_pseudoknots, reported_pairs
 from xrate.infer.structures import decoded_rows, tenths
 from xrate.model.alignment import Alignment
-from xrate.model.errors import FAULTS_OF_DATA, XrateError
+from xrate.model.errors import FAULTS_OF_DATA, GrammarError, XrateError
 from xrate.model.pack import Pack
 from xrate.scale.windows import Window, seam
 
@@ -34,7 +35,10 @@ class Examiner:
         grammar = model.grammar
         self.offer = offer_of([grammar])
         decoding = grammar.prediction.decoding
-        self.needs_labels = outputs.annotation and outputs.labels and bool(self.offer.rows or self.offer.features)
+        if outputs.significance and not self.offer.structure:
+            raise GrammarError("--significance needs a grammar that labels pairs with brackets", grammar.origin)
+        wants_labels = outputs.significance or (outputs.annotation and outputs.labels)
+        self.needs_labels = wants_labels and bool(self.offer.rows or self.offer.features)
         self.needs_tracks = outputs.annotation and outputs.tracks and self.offer.tracks
         self.needs_parse = self.needs_labels or outputs.spans or outputs.nodes
         self.needs_posteriors = bool(
@@ -54,8 +58,9 @@ class Examiner:
 
     @property
     def needs_whole_alignments(self) -> bool:
-        """These results are about spans, which in an HMM run to the end of the alignment."""
-        return self.outputs.spans or self.outputs.nodes or (self.needs_labels and self.offer.features)
+        """These results are about the whole, or about spans, which in an HMM run to the end of the alignment."""
+        outputs = self.outputs
+        return outputs.significance or outputs.spans or outputs.nodes or (self.needs_labels and self.offer.features)
 
     @property
     def can_take_packs(self) -> bool:
@@ -111,6 +116,12 @@ class Examiner:
             result.spans = ParseNodes(inference).spans(outputs.span_threshold)
         if outputs.nodes:
             result.ancestors = reconstruct(inference)
+        if outputs.significance:
+            from xrate.analysis.significance import significance_of
+
+            structure = result.labels[self.offer.structure]
+            result.significance = significance_of(self.model, result.input, structure, outputs.seed)
+            result.labels[markup.COVARYING] = result.significance.row(len(structure))
 
     def _impossible(self, inference: Inference, alignment: Alignment, score: Score) -> Result:
         reason = explain_impossible(inference.setting, alignment)

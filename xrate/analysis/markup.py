@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,7 +12,12 @@ from xrate.formats.tracks import gff_attributes, gff_line, gff_prefix, wiggle_he
 from xrate.model.alignment import Alignment
 from xrate.model.units import LOG_2
 
+if TYPE_CHECKING:
+    from xrate.analysis.significance import Significance
+
 AGREEMENT = "AGREEMENT"
+COVARYING = "SS_covary"
+_SIGNIFICANCE = _P_VALUE, _COVARIATION, _HELIX, _PAIR = "SS_pvalue", "SS_covariation", "SS_helix", "SS_pair"
 _ANY_STRETCH = "region"  # the Sequence Ontology's most general term
 
 
@@ -109,6 +115,20 @@ def wiggle_lines(alignment: Alignment, tracks: Mapping[str, np.ndarray]) -> Iter
         yield from (wiggle_header(name) + "".join(body)).splitlines()
 
 
+def _expected(count: float) -> str:
+    return f"{count:.2g}" if count < 10 else f"{count:.0f}"
+
+
+def significance_lines(found: "Significance") -> Iterator[tuple[str, str]]:
+    """With columns counted from 1."""
+    yield _P_VALUE, f"{found.p_value:.2g}"
+    yield _COVARIATION, found.covariation
+    for left, inner_left, inner_right, right, e_value in found.helices.tolist():
+        yield _HELIX, f"{left + 1}-{inner_left + 1} {inner_right + 1}-{right + 1} {_expected(e_value)}"
+    for left, right, e_value, _ in found.pairs.tolist():
+        yield _PAIR, f"{left + 1} {right + 1} {_expected(e_value)}"
+
+
 def _subjects(lines: Iterable[tuple[str, str]]) -> Iterator[tuple[str, ...]]:
     """What each `#=GF` line is a result of: a score, a track, a row, or a source and type of feature."""
     track = ""
@@ -120,6 +140,8 @@ def _subjects(lines: Iterable[tuple[str, str]]) -> Iterator[tuple[str, ...]]:
             yield tag, *text.split("\t")[1:3]
         elif tag == AGREEMENT:
             yield tag, text.partition(" ")[0]
+        elif tag in _SIGNIFICANCE:
+            yield (_P_VALUE,)
         else:
             yield (tag,)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from xrate.infer.evidence import structure_row
+from xrate.learn.options import SEED
 from xrate.model.grammar import Grammar
 
 
@@ -15,6 +16,7 @@ class Outputs:
     `annotation` is the grammar's own rows, features and tracks. `segments` asks for runs of labels even if the
     grammar declares none. Without `side_scores`, a score that was not asked for is left out even when it falls out of
     the work. Without `labels`, the annotation has no rows, features or segments, and without `tracks` it has no tracks.
+    `significance` tests a structure against random draws, which follow from `seed`.
     """
 
     annotation: bool = True
@@ -31,6 +33,8 @@ class Outputs:
     side_scores: bool = True
     labels: bool = True
     tracks: bool = True
+    significance: bool = False
+    seed: int = SEED
 
     @property
     def spans(self) -> bool:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -17,9 +17,13 @@ from xrate.analysis.segments import ColumnOdds, Segment, SegmentFinder
 from xrate.formats.stockholm import format_stockholm
 from xrate.formats.tables import html_text
 from xrate.model.alignment import Alignment
-from xrate.model.errors import AlignmentError, plural, some_of
+from xrate.model.errors import AlignmentError, plural, some_of, suggestion
 from xrate.model.predicted import given_rows, with_predictions
+from xrate.model.structure import on_columns
 from xrate.runtime.lazy import lazy
+
+if TYPE_CHECKING:
+    from xrate.analysis.significance import Significance
 
 PAIR = np.dtype([("left", np.int64), ("right", np.int64), ("probability", np.float64)])
 _NO_PAIRS = np.zeros(0, PAIR)
@@ -58,6 +62,7 @@ class Result:
     spans: np.ndarray = field(default_factory=lambda: _NO_SPANS)
     features: Sequence[Feature] = ()
     ancestors: Ancestors | None = None
+    significance: "Significance | None" = None
     is_last: bool = True
     odds: Sequence[ColumnOdds] = ()
     annotated_rows: Sequence[str] = ()  # those of `labels` that could be evidence
@@ -129,6 +134,8 @@ class Result:
             )
         lines = [(markup.AGREEMENT, f"{tag} {found}") for tag, found in self.agreement.items()]
         lines += [(tag, markup.format_score(score)) for tag, score in self.tagged_scores()]
+        if self.significance:
+            lines += markup.significance_lines(self.significance)
         if tracks and self.tracks:
             lines += [("WIG", line) for line in markup.wiggle_lines(self.input, self.tracks)]
         if gff and (self.features or len(self.spans) or self.odds):
@@ -167,6 +174,24 @@ class Result:
             tracks={name: values[start:end].copy() for name, values in self.tracks.items()},
             pairs=pairs,
             odds=[ColumnOdds(rules, values[start:end].copy()) for rules, values in self.odds],
+            annotated_rows=self.annotated_rows,
+        )
+
+    def on_row(self, name: str) -> "Result":
+        """The labels and posteriors of one row's residues, without its gaps and without the other rows."""
+        source = self.input
+        if name not in source.rows:
+            raise AlignmentError(f"{source.name} has no row {name!r}{suggestion(name, source.rows)}", source.origin)
+        columns = np.flatnonzero([letter not in source.gaps for letter in source.rows[name]])
+        alone = Alignment({name: source.rows[name]}, origin=source.origin).with_columns(columns)
+        return Result(
+            alone.with_default_name(source.name),
+            Outputs(),
+            self.scores,
+            self.null_score,
+            self.impossible,
+            labels={tag: on_columns(row, columns) for tag, row in self.labels.items()},
+            posteriors={tag: replace(table, values=table.values[columns]) for tag, table in self.posteriors.items()},
             annotated_rows=self.annotated_rows,
         )
 
@@ -218,6 +243,7 @@ def of_all_grammars(results: Sequence[Result], null: Result | None = None) -> Re
         first.spans = np.concatenate([first.spans, other.spans])
         first.features = [*first.features, *renumbered]
         first.ancestors = first.ancestors or other.ancestors
+        first.significance = first.significance or other.significance
         first.odds = [*first.odds, *other.odds]
         first.annotated_rows = list(dict.fromkeys([*first.annotated_rows, *other.annotated_rows]))
     if null:

@@ -123,6 +123,7 @@ _EXAMPLES = {
     ),
     "xfold": (
         ("hairpin.stk", "predict the consensus structure"),
+        ("hairpin.stk --significance", "and say whether it is real"),
         ("trna.fa --unaligned --dot-bracket", "fold each sequence alone"),
     ),
     "xprot": (
@@ -180,7 +181,9 @@ def xrate_options(preset: str) -> Groups:
             Option("-a --annotate", "the #=GC rows, GFF and wiggle of the grammar", default=True),
             _IGNORE_ANNOTATION,
             Option("--constrain", "they are evidence, even to xfold and xprot"),
-            _OUTPUT_FORMAT,
+            Option("--query", "print the annotation on this row alone, without its gaps", "ROW"),
+            Option("--significance", "test whether an RNA structure is real, and which pairs covary"),
+            Option("--output-format", "stockholm, fasta, a2m, clustal, phylip, nexus or PSIPRED's ss2", "NAME"),
             Option(
                 "--decode",
                 "label by the likeliest parse or by posteriors",

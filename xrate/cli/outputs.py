@@ -1,20 +1,22 @@
 """From the arguments of `xrate` to what is worked out, and where it is written."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 from xrate.analysis.outputs import Offer, Outputs
 from xrate.cli.arguments import is_given, refuse
 from xrate.cli.paths import takes_stdout
 from xrate.model.errors import GrammarError, Origin, XrateError
+from xrate.report.listings import PROTEIN_STRUCTURE
 from xrate.report.paths import STDOUT
-from xrate.report.results import DOT_BRACKET, TABLE, Destinations, Style
+from xrate.report.results import DOT_BRACKET, PSIPRED, TABLE, Destinations, Style
 
-_IN_MARKUP = ("hidden_classes", "ancrec_cyk_map", "ancrec_postprob")
+_IN_MARKUP = ("hidden_classes", "ancrec_cyk_map", "ancrec_postprob", "significance")
 _SPANS = ("confidence", "postprob")
 _SCORES = ("score", "maxscore", "null")
 _DECODING = ("decode", "gamma", "pseudoknots")
 _FILES = ("gff", "bed", "wiggle", "bedgraph", "pairs")
-_LISTINGS = ("table", "dot_bracket")
+_LISTINGS = ("table", "dot_bracket", "query")
 RESULT_OPTIONS = (*_IN_MARKUP, *_SPANS, *_SCORES, *_DECODING, *_FILES, *_LISTINGS)
 
 
@@ -27,11 +29,15 @@ def output_format(arguments: SimpleNamespace) -> str:
     if len(asked) > 1:
         raise XrateError("give only one of --table, --dot-bracket and --output-format")
     format = asked[0] if asked else "stockholm"
+    if arguments.query:
+        refuse(
+            arguments, (*_IN_MARKUP, *_SPANS, "table"), "is about the whole alignment, so it does not go with --query"
+        )
     if format != "stockholm":
-        hidden = ["hidden_classes", "ancrec_postprob"]
+        hidden = ["hidden_classes", "ancrec_postprob", "significance"]
         if not arguments.gff:
             hidden += _SPANS
-        if format in (TABLE, DOT_BRACKET):
+        if format in (TABLE, DOT_BRACKET, PSIPRED):
             hidden.append("ancrec_cyk_map")
         if format != TABLE:
             hidden += _SCORES
@@ -77,6 +83,8 @@ def _unmet_need(arguments: SimpleNamespace, offer: Offer, files: Destinations, o
     has_features = outputs.spans or offer.features or offer.segments or (offer.rows and outputs.segments)
     if arguments.dot_bracket and not offer.structure:
         return "--dot-bracket needs a grammar that labels pairs with brackets"
+    if arguments.output_format == PSIPRED and not (outputs.annotation and PROTEIN_STRUCTURE in offer.rows):
+        return f"--output-format {PSIPRED} needs the annotation of a grammar that labels the row {PROTEIN_STRUCTURE}"
     if files.pairs and not offer.pairs:
         return "--pairs needs a rule that emits on both sides"
     if files.gff and not has_features:
@@ -100,7 +108,7 @@ def wanted_outputs(arguments: SimpleNamespace, style: Style, files: Destinations
     if not arguments.ancrec_postprob:
         refuse(arguments, ["min_ancrec_prob"], "is the threshold of -arpp, so it needs that")
     lists_scores = bool(files.scores or arguments.table)
-    prints_labels = bool(files.alignments) and style.format in ("stockholm", DOT_BRACKET)
+    prints_labels = bool(files.alignments) and style.format in ("stockholm", DOT_BRACKET, PSIPRED)
     has_annotation_files = bool(files.gff or files.bed or files.wiggle or files.bedgraph)
     shows_all = not style.is_genome or bool(arguments.report)
     outputs = Outputs(
@@ -114,10 +122,13 @@ def wanted_outputs(arguments: SimpleNamespace, style: Style, files: Destinations
         confidence=bool(arguments.confidence),
         span_threshold=arguments.min_postprob if arguments.postprob else None,
         pair_threshold=arguments.min_postprob if arguments.pairs else None,
+        label_posteriors=style.format == PSIPRED,
         hidden_classes=bool(arguments.hidden_classes),
         ancestors=bool(arguments.ancrec_cyk_map),
         ancestor_threshold=arguments.min_ancrec_prob if arguments.ancrec_postprob else None,
     )
+    if arguments.significance:
+        outputs = replace(outputs, significance=True, seed=arguments.seed)
     if cause := _unmet_need(arguments, style.offer, files, outputs):
         raise GrammarError(cause, Origin(grammar_path))
     shows_parse = outputs.annotation or outputs.spans or outputs.nodes or files.pairs or arguments.report

@@ -18,6 +18,7 @@ from xrate.analysis.training import train
 from xrate.cli.arguments import refuse
 from xrate.cli.inputs import Data, open_grammars, read_files
 from xrate.model.errors import AlignmentError, XrateError, some_of, suggestion
+from xrate.report.drawing.rna import structure_tags
 from xrate.report.drawing.sheet import format_of
 from xrate.report.fits import log_estimates, log_round
 
@@ -106,7 +107,9 @@ def _result(arguments: SimpleNamespace, stack: ExitStack, preset: str = "") -> R
         refuse(arguments, ["constrain"], "does not go with --ignore-annotation")
     grammar, whole = _grammar_and_data(arguments, stack, preset)
     grammar, data = _fitted(arguments, grammar, _chosen(whole, arguments.id), isinstance(whole, Genome))
-    afresh = bool(arguments.ignore_annotation or (arguments.kind in ("arcs", "dots") and not arguments.constrain))
+    afresh = bool(
+        arguments.ignore_annotation or (arguments.kind in ("arcs", "dots", "structure") and not arguments.constrain)
+    )
     tags = evidence_in(data[0], grammar)
     if not tags:
         refuse(arguments, ["constrain"], "needs a #=GC row that the grammar annotates, and that xrate did not predict")
@@ -128,6 +131,14 @@ def _alignment(arguments: SimpleNamespace, stack: ExitStack) -> "Figure":
 
 def _arcs(arguments: SimpleNamespace, stack: ExitStack) -> "Figure":
     return plot.arcs(_subject(arguments, stack), row=arguments.row)
+
+
+def _structure(arguments: SimpleNamespace, stack: ExitStack) -> "Figure":
+    """With no grammar, a structure in the file is drawn as it is, and otherwise one is predicted."""
+    subject = _subject(arguments, stack)
+    if isinstance(subject, Alignment) and not structure_tags(subject):
+        subject = next(annotate("rna-structure", subject))
+    return plot.structure(subject, row=arguments.row)
 
 
 def _dots(arguments: SimpleNamespace, stack: ExitStack) -> "Figure":
@@ -171,6 +182,7 @@ _KINDS = {
     "alignment": _Kind(_alignment, (*_ON_DATA, "id", "columns")),
     "tracks": _Kind(_tracks, _ON_DATA),
     "arcs": _Kind(_arcs, (*_ON_DATA, "id", "row", "constrain")),
+    "structure": _Kind(_structure, (*_ON_DATA, "id", "row", "constrain")),
     "dots": _Kind(_dots, (*_ON_DATA, "id", "row", "constrain")),
     "selection": _Kind(_selection, (*_ON_DATA, "id")),
     "training": _Kind(_training, ()),

@@ -7,11 +7,11 @@ USAGE = """usage: xrate-plot FIGURE INPUT... -o FILE [options]
 
 Draw a figure as SVG, PNG or PDF, by the ending of FILE.
 
-  rates GRAMMAR...    substitution rates as bubbles     arcs FILE        an RNA structure
+  rates GRAMMAR...    substitution rates as bubbles     arcs FILE        an RNA structure as arcs
   grammar GRAMMAR     the state diagram                 dots FILE        pair probabilities
   alignment FILE      with its tree and annotation      selection FILE   dN/dS at each codon
   tracks FILE...      a grammar's tracks on a genome    training LOG...  the score at each round
-  tree FILE           a tree with its supports
+  tree FILE           a tree with its supports          structure FILE   an RNA structure in 2D
 
   xrate-plot rates wag lg --scatter -o rates.svg
   xrate-plot alignment pp.stk -g prot3 -o pp.png"""
@@ -30,10 +30,10 @@ OPTIONS: Groups = {
         Option("-g -p --preset --grammar", "annotate the alignment with this grammar or preset", "FILE"),
         Option("--fit", "first train it, and the branch lengths [on for selection]"),
         _OF_XRATE["ignore_annotation"],
-        Option("--constrain", "arcs, dots: the input's structure is evidence"),
+        Option("--constrain", "structure, arcs, dots: the input's structure is evidence"),
         Option("--id", "which alignment, by name or number [the first]", "NAME"),
         Option("--columns", "alignment: only these columns", "FIRST-LAST", _columns),
-        Option("--row", "arcs, dots: the #=GC row with the structure", "TAG"),
+        Option("--row", "structure, arcs, dots: the #=GC row with the structure", "TAG"),
         Option("--chain", "rates: only the chain with this terminal; may repeat", "NAME", repeats=True),
         Option("--scatter", "rates: one grammar's against another's"),
     ],

@@ -159,7 +159,7 @@ class _Run:
         is_genome = isinstance(data, Genome)
         has_fit = inputs.trains(arguments) or bool(arguments.json or arguments.write_model)
         self.files = destinations(arguments, offer, is_genome, has_fit)
-        self.style = Style(output_format(arguments), offer, _are_several(arguments, data), is_genome)
+        self.style = Style(output_format(arguments), offer, _are_several(arguments, data), is_genome, arguments.query)
         self.outputs = wanted_outputs(arguments, self.style, self.files, source.path)
         self.afresh = _predicts_afresh(arguments, sample, data)
         check_formats(self.style, sample, arguments.write_model)

@@ -8,7 +8,7 @@ import numpy as np
 from xrate.infer.evidence import structure_tags
 from xrate.model.alignment import Alignment
 from xrate.model.grammar import Grammar
-from xrate.model.structure import UNPAIRED, nested_pairs
+from xrate.model.structure import on_columns
 from xrate.model.text import code_points, from_code_points
 
 
@@ -54,14 +54,6 @@ def _columns_read(grammar: Grammar, alignment: Alignment, insertions: np.ndarray
     return np.all(conditions, axis=0)
 
 
-def _without_broken_pairs(structure: str, is_read: np.ndarray) -> str:
-    marks = code_points(structure).copy()
-    for left, right in nested_pairs(structure) or ():
-        if is_read[left] != is_read[right]:
-            marks[[left, right]] = ord(UNPAIRED)
-    return from_code_points(marks)
-
-
 def as_read(grammar: Grammar, alignment: Alignment) -> tuple[Alignment, np.ndarray | None]:
     """What is left and, unless that is all, its columns in `alignment`. A pair that loses one becomes unpaired."""
     insertions = skipped_insertions(alignment)
@@ -72,7 +64,6 @@ def as_read(grammar: Grammar, alignment: Alignment) -> tuple[Alignment, np.ndarr
     kept = np.flatnonzero(is_read)
     gc = {}
     for tag, text in alignment.gc.items():
-        if tag in structure_tags(grammar):
-            text = _without_broken_pairs(text, is_read)
-        gc[tag] = from_code_points(code_points(text)[kept])
+        is_structure = tag in structure_tags(grammar)
+        gc[tag] = on_columns(text, kept) if is_structure else from_code_points(code_points(text)[kept])
     return replace(alignment.with_columns(kept), gc=gc), kept

@@ -6,6 +6,8 @@ from collections.abc import Container
 
 import numpy as np
 
+from xrate.model.text import code_points, from_code_points
+
 Pairs = list[tuple[int, int]]  # the left and the right column of each
 
 OPENERS = "<([{"
@@ -16,6 +18,7 @@ _OPENER_OF = dict(zip(CLOSERS, OPENERS, strict=True))
 _PAIRED_MARK = re.compile(f"[A-Za-z{re.escape(OPENERS + CLOSERS)}]")
 _TO_DOT_BRACKET = str.maketrans(OPENERS + CLOSERS + "AaBb", "(((())))[]{}")
 _OUTSIDE = -1  # stands for the pair round the columns that no pair encloses
+_LONGEST_BULGE = 2
 
 # How WUSS marks unpaired columns
 _EXTERIOR = ":"
@@ -85,6 +88,27 @@ def all_pairs(structure: str) -> Pairs | None:
         if partners:
             pairs.append((partners.pop(), column))
     return pairs
+
+
+def helices_of(pairs: Pairs) -> list[Pairs]:
+    """Runs of pairs that stack on each other, across bulges of up to two columns. Each begins with its outermost."""
+    helices: list[Pairs] = []
+    for left, right in sorted(pairs):
+        last_left, last_right = helices[-1][-1] if helices else (left, left)
+        skipped = (left - last_left - 1) + (last_right - right - 1)
+        if right < last_right and skipped <= _LONGEST_BULGE:
+            helices[-1].append((left, right))
+        else:
+            helices.append([(left, right)])
+    return helices
+
+
+def on_columns(row: str, columns: np.ndarray) -> str:
+    """Just these columns of any annotation. In a structure, a column whose partner is left out becomes unpaired."""
+    marks = code_points(row).copy()
+    pairs = np.array(all_pairs(row) or [], int).reshape(-1, 2)
+    marks[pairs[~np.isin(pairs, columns).all(axis=1)]] = ord(UNPAIRED)
+    return from_code_points(marks[columns])
 
 
 def _loop_mark(inner_pairs: int) -> str:

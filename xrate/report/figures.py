@@ -15,10 +15,13 @@ from xrate.analysis.fit import Fit
 from xrate.analysis.grammars import STAND_IN, PhyloGrammar
 from xrate.analysis.loading import GrammarLike, as_grammar
 from xrate.analysis.outputs import Outputs, offer_of
+from xrate.analysis.preparation import with_trees
 from xrate.analysis.result import Result
 from xrate.analysis.selection.collection import Selection
 from xrate.analysis.selection.results import GeneSelection
+from xrate.analysis.significance import covariation_of
 from xrate.infer.pairs import Pairs
+from xrate.learn.options import SEED
 from xrate.model.alignment import Alignment
 from xrate.model.errors import AlignmentError, GrammarError, suggestion
 from xrate.model.tree import Tree
@@ -27,12 +30,15 @@ from xrate.report.drawing.bubbles import Subject, draw_rates, draw_scatter
 from xrate.report.drawing.columns import draw_alignment
 from xrate.report.drawing.curves import draw_curves, read_rounds
 from xrate.report.drawing.diagram import draw_diagram
+from xrate.report.drawing.folds import draw_fold
 from xrate.report.drawing.rna import Structure, draw_arcs, draw_dots, read_structure, structure_tags
 from xrate.report.drawing.sites import MOST_TESTS, draw_selection, draw_site_tests
 from xrate.report.drawing.tracks import Overview
 from xrate.report.drawing.trees import draw_phylogram
 
 log = logging.getLogger("xrate")
+
+_RNA_PRESET = "rna-structure"
 
 
 def _with_numbers(grammar: GrammarLike) -> PhyloGrammar:
@@ -123,6 +129,16 @@ def _pairing(source: Result | Alignment, row: str | None) -> tuple[Alignment, St
 def arcs(source: Result | Alignment, *, row: str | None = None) -> Figure:
     """The pairs of the `#=GC` row `row` as arcs; and of a result, the pair probabilities below them."""
     return draw_arcs(*_pairing(source, row))
+
+
+def structure(source: Result | Alignment, *, row: str | None = None) -> Figure:
+    """The structure of the `#=GC` row `row` in two dimensions, with its pairs coloured by their covariation."""
+    shown, pairing, _ = _pairing(source, row)
+    grammar = as_grammar(_RNA_PRESET)
+    (with_tree,) = with_trees(shown, grammar, ignore_annotation=True)
+    pairs = list(zip(pairing.left.tolist(), pairing.right.tolist(), strict=True))
+    found = covariation_of(grammar.definition, with_tree, pairs, np.random.default_rng(SEED))
+    return draw_fold(shown, pairing, np.isin(pairing.left, found.pairs["left"][found.covaries]))
 
 
 def dot_plot(result: Result, *, row: str | None = None) -> Figure:

@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -16,6 +17,7 @@ from xrate.analysis.description import describe
 from xrate.analysis.fit import Fit
 from xrate.analysis.grammars import STAND_IN, PhyloGrammar
 from xrate.analysis.loading import GrammarLike, as_grammar
+from xrate.analysis.outputs import offer_of
 from xrate.analysis.preparation import evidence_in
 from xrate.analysis.result import Result
 from xrate.formats.files import write_text
@@ -36,6 +38,7 @@ _MOST_PARAMETERS = 300
 _UNFOLDED_ROWS = 15
 _MOST_CELLS = 10_000_000
 _MOST_FOLDED_COLUMNS = 2_500
+_MOST_TESTED_COLUMNS = 500
 _MOST_COLUMNS = 100_000
 _WIDEST_CHEAP_BAND = 300
 _GENOME_SAMPLE = 20_000
@@ -147,6 +150,7 @@ class Report:
         if isinstance(self._data, Genome):
             self._grammar = self._grammar.for_data(self._data)
         self._overview = Overview()
+        self._results: dict[Alignment, Result] = {}
         self._first_results: list[Result] = []
         self._listed: list[tuple[list[str], dict[str, float]]] = []
         self._totals: dict[str, float] = {}
@@ -219,10 +223,33 @@ class Report:
         if self._totals and (is_genome or self._alignments_seen > 1):
             yield page.table(["score", "total (bits)"], ([tag, _bits(total)] for tag, total in self._totals.items()))
 
+    def _folds(self, alignment: Alignment) -> bool:
+        return isinstance(self._data, Alignments) and bool(offer_of(self._grammar.expand([alignment])).structure)
+
     def _annotated(self, alignment: Alignment) -> Result:
-        is_unaligned = isinstance(self._data, Alignments) and self._data.unaligned
-        alone = Alignments([alignment], is_unaligned, self._data.labels)
-        return next(annotate(self._grammar, alone, ignore_annotation=self._ignore_annotation))
+        if alignment not in self._results:
+            is_unaligned = isinstance(self._data, Alignments) and self._data.unaligned
+            alone = Alignments([alignment], is_unaligned, self._data.labels)
+            of_run = self._from_the_run(alignment)
+            known = of_run.significance if isinstance(of_run, Result) else None
+            tests = not known and self._folds(alignment) and alignment.width <= _MOST_TESTED_COLUMNS
+            (result,) = annotate(self._grammar, alone, significance=tests, ignore_annotation=self._ignore_annotation)
+            result.significance = known or result.significance
+            self._results[alignment] = result
+        return self._results[alignment]
+
+    def _structure_section(self) -> Iterator[str]:
+        """Whatever fails here is explained among the results."""
+        drawn = self._data[:MOST_DRAWN] if isinstance(self._data, Alignments) else []
+        for alignment in filter(self._folds, drawn):
+            with suppress(XrateError):
+                shown = self._annotated(alignment) if self._is_cheap(alignment) else self._from_the_run(alignment)
+                if isinstance(shown, Result) and shown.labels:
+                    untested = "It is long, so it was not tested; --significance does that."
+                    verdict = shown.significance.verdict if shown.significance else untested
+                    yield page.element("p", f"{alignment.name}: {verdict}")
+                    caption = "Capitals are in at least three quarters of the rows. Thin lines are pseudoknots."
+                    yield page.picture(figures.structure(shown), caption)
 
     def _genome_figures(self, genome: Genome) -> Iterator[str]:
         if self._overview.sequences:
@@ -285,7 +312,12 @@ class Report:
         opening += page.note(f"xrate {__version__}")
         if not self._is_trained:
             opening += page.note("Nothing was trained in this run: all results are at the grammar's values as given.")
-        sections = {"Fit": self._fit_section(), "Results": self._results_section(), "Model": self._model_section()}
+        sections = {
+            "Structure": self._structure_section(),
+            "Fit": self._fit_section(),
+            "Results": self._results_section(),
+            "Model": self._model_section(),
+        }
         return page.document(f"xrate: {names}", opening, {name: list(parts) for name, parts in sections.items()})
 
     def write(self, path: PathLike) -> None:

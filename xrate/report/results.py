@@ -14,6 +14,7 @@ from xrate.report.track_files import BEDGRAPH, WIGGLE, TrackFile
 
 TABLE = "table"
 DOT_BRACKET = "dot-bracket"
+PSIPRED = "ss2"
 
 
 class Destinations(NamedTuple):
@@ -32,12 +33,16 @@ class Destinations(NamedTuple):
 
 
 class Style(NamedTuple):
-    """`format` is that of an alignment file, or `TABLE` or `DOT_BRACKET`. A file may be of `several` alignments."""
+    """`format` is that of an alignment file, or one of the three above. A file may be of `several` alignments.
+
+    With a `query`, each is shown by that row alone.
+    """
 
     format: str
     offer: Offer
     several: bool
     is_genome: bool
+    query: str | None = None
 
 
 class _Writer:
@@ -68,7 +73,11 @@ class _Writer:
 
     def _write_alignment(self, file: TextIO, result: Result) -> None:
         style = self.style
-        if style.format == TABLE:
+        if style.query or style.format == PSIPRED:
+            result = result.on_row(style.query or next(iter(result.input.rows)))
+        if style.format == PSIPRED:
+            file.write(listings.psipred_text(result))
+        elif style.format == TABLE:
             if self.is_first:
                 file.write(listings.score_header(result))
             file.write(listings.score_line(result))

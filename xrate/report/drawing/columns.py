@@ -136,7 +136,11 @@ class _Drawing:
             self.block_columns = 3 * math.ceil(len(columns) / block_count / 3)  # whole codons
 
         # Without letters, an annotation row can be read only by its colours.
-        self.label_keys = {tag: label_key(row, "".join(posteriors.get(tag, ""))) for tag, row in alignment.gc.items()}
+        self.label_colours: dict[str, str] = {}
+        self.label_keys = {
+            tag: label_key(row, "".join(posteriors.get(tag, "")), self.label_colours)
+            for tag, row in alignment.gc.items()
+        }
         readable_tags = [tag for tag, key in self.label_keys.items() if key or self.shows_letters]
         self.tags = readable_tags[:_MOST_ANNOTATION_ROWS]
         self.left_out = [tag for tag in alignment.gc if tag not in self.tags] + list(tracks)[MOST_TRACKS:]
@@ -235,7 +239,7 @@ class _Drawing:
         """The labels' posteriors, stacked. Those with no colour of their own go on top, in grey."""
         axes = track_axes(self.sheet, top, width, f"P({tag})")
         posteriors = self.posteriors[tag]
-        key = self.label_keys.get(tag) or label_key("", "".join(posteriors))
+        key = self.label_keys.get(tag) or label_key("", "".join(posteriors), self.label_colours)
         layers = [Paint(paint.letters, self._shade(paint.colour)) for paint in key.values()]
         coloured = "".join(layer.letters for layer in layers)
         layers.append(Paint("".join(label for label in posteriors if label not in coloured), FAINT))

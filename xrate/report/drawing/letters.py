@@ -97,8 +97,11 @@ def _scale_key(digits: Iterable[str], darkest: int) -> Key:
     return key
 
 
-def label_key(row: str, possible: str = "") -> Key:
-    """Colours for the marks of an annotation row, and for others that were `possible`. Empty if there are too many."""
+def label_key(row: str, possible: str, colours: dict[str, str]) -> Key:
+    """Colours for the marks of an annotation row, and for others that were `possible`. Empty if there are too many.
+
+    `colours` has those that marks got in the figure's other rows, and gains this row's.
+    """
     marks = set(row + possible) - set("._")
     if "+" not in marks:  # with a plus, a minus is a strand
         marks.discard("-")
@@ -108,10 +111,17 @@ def label_key(row: str, possible: str = "") -> Key:
         darkest = max(marks & set(possible), default="9")
         return _scale_key(marks, int(darkest))
     quiet = next((mark for mark in _QUIET_MARKS if mark in marks), None)
-    key = _one_colour_each(mark for mark in marks if mark != quiet)
+    loud = sorted(marks - {quiet})
+    if len(loud) > len(PALETTE):
+        return {}
     if quiet:
-        key[quiet] = Paint(quiet, SILVER)
-    return key if len(key) == len(marks) else {}
+        colours.setdefault(quiet, SILVER)
+    for mark in loud:
+        taken_here = {colours.get(other) for other in marks}
+        free = [colour for colour in PALETTE if colour not in taken_here]
+        if mark not in colours:
+            colours[mark] = min(free, key=list(colours.values()).count)
+    return {mark: Paint(mark, colours[mark]) for mark in [*loud, *filter(None, [quiet])]}
 
 
 def as_grid(rows: list[str]) -> np.ndarray:
