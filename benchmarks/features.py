@@ -140,6 +140,7 @@ FEATURES = [
     Feature("the exon finder", (10, 100_000, 1), "-p exons", annotating("exons", posteriors=False)),
     Feature("a banded scan", (10, 20_000, 1), "-p rna-scan", annotating("rna-scan", posteriors=False)),
     Feature("protein structure", (30, 200, 100), "-p protein-structure", annotating("protein-structure"), "wag"),
+    Feature("a deep family", (2500, 300, 1), "-p protein-structure", annotating("protein-structure"), "wag", "bare"),
     Feature(
         "standard errors",
         (20, 5_000, 1),

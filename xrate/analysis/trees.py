@@ -212,7 +212,9 @@ class TreeJob:
             found = self.tree_model(alignment).fit_under_grammar(self.hidden(alignment), made)
             if found is not None:
                 return found
-        return estimator.fit_under_chain(self._data, tree, made, estimator.max_rounds)
+        # A predictor's own tree is only a means, under a chain that only stands for its grammar.
+        is_rough = is_new and not self.refits_all and not self.options.point_sub and estimator.point_sub
+        return estimator.fit_under_chain(self._data, tree, made, estimator.max_rounds, is_rough)
 
     def _attached(self, tree: Tree, made: np.ndarray) -> tuple[Tree, np.ndarray]:
         """Training may yet change the unit of time, so then the rows are placed in the unit that suits the data."""

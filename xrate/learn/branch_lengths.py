@@ -86,6 +86,7 @@ def fit_lengths(
     mask: np.ndarray,
     bounds: LengthBounds,
     max_rounds: int | None = None,
+    tolerance: float = TOLERANCE,
 ) -> np.ndarray | None:
     """From these `lengths`, moving those that `mask` marks. None if the data are impossible."""
     free = FreeLengths([lengths], [mask], bounds)
@@ -97,5 +98,5 @@ def fit_lengths(
         return free.coordinates.point(position, score.log_likelihood, slopes, information, trial[0])
 
     start = evaluate(free.coordinates.position(free.free_values(free.start())))
-    best = maximum(evaluate, start, TOLERANCE, max_rounds)
+    best = maximum(evaluate, start, tolerance, max_rounds)
     return best.details if math.isfinite(best.value) else None

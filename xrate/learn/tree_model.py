@@ -1,7 +1,7 @@
 """Trees under a fixed grammar: neighbour joining, branch lengths and grafting."""
 
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -35,6 +35,7 @@ _LONGEST_TYPICAL = 0.5
 _LONGEST_START = 1.0
 _LONGEST_KEPT = 4.0
 
+_LARGE_TREE = 100  # nodes
 _LEAST_STEP_IN_SPEED = 2.0
 _WITHIN_REACH = 3.0  # nats that refitting the lengths may yet make up
 
@@ -192,11 +193,14 @@ class TreeModel:
         best = max(np.minimum(tree.lengths, _LONGEST_KEPT / self.rate), found, key=log_likelihood)
         return np.concatenate([tree.lengths[:1], best[1:]])
 
-    def fit_under_chain(self, data: Observed, tree: Tree, free: np.ndarray, max_rounds: int | None) -> np.ndarray:
+    def fit_under_chain(
+        self, data: Observed, tree: Tree, free: np.ndarray, max_rounds: int | None, is_rough: bool = False
+    ) -> np.ndarray:
+        """If `is_rough`, a large tree may end up to `TOLERANCE` short for each branch, and not for the whole."""
         topology = Topology(tree, data.rows)
-        found = fit_lengths(
-            lambda lengths: self._score(data, topology, lengths), tree.lengths, free, self.bounds, max_rounds
-        )
+        slack = np.clip((len(tree) / _LARGE_TREE) ** 2, 1, len(tree)) if is_rough else 1
+        score = partial(self._score, data, topology)
+        found = fit_lengths(score, tree.lengths, free, self.bounds, max_rounds, TOLERANCE * slack)
         return tree.lengths if found is None else found
 
     def fit_under_grammar(self, alignment: Alignment, free: np.ndarray) -> np.ndarray | None:

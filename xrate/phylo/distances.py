@@ -7,7 +7,7 @@ import numpy as np
 from xrate.phylo.process import Process
 from xrate.phylo.sites import Sites
 from xrate.runtime.jit import kernel, step
-from xrate.runtime.simd import count_bits, fetch
+from xrate.runtime.simd import WIDTH, count_bits, fetch, load, splat, store, total
 from xrate.runtime.threads import parallel_map
 
 _GRID_POINTS = 96
@@ -31,15 +31,8 @@ class _Slopes(NamedTuple):
     """The derivative of each pair's log-likelihood with respect to the log of the distance."""
 
     grid: Array  # [point] distances
-    by_pair: Array  # [point, pair]
-    is_informative: Array  # [pair]
-
-
-class _PairCounts(NamedTuple):
-    """Scratch memory: a list of the pairs that two rows show, and how often. Unused counts are zero."""
-
-    pairs: Array
-    counts: Array
+    by_pair: Array  # [point, pair] padded with zeros, which is also what a pair with missing data has
+    is_informative: Array  # [1, pair] as ones and zeros
 
 
 @step
@@ -51,52 +44,44 @@ def _shared_bits(planes: Array, one: int, code: int, other: int, other_code: int
 
 
 @step
-def _list_pairs(rows: _Rows, one: int, other: int, is_informative: Array, seen: _PairCounts) -> int:
-    """Fill `seen` with the informative pairs that two rows show, and return their number.
-
-    They are counted site by site or, given planes, sixty-four columns at a time.
-    """
-    by_bits = len(rows.planes) > 0
-    if not by_bits:
-        for site in range(len(rows.weights)):
-            pair = fetch(rows.codes, (one, site)) * rows.radix + fetch(rows.codes, (other, site))
-            seen.counts[np.uint64(pair)] += fetch(rows.weights, site)
-    listed = 0
-    for pair in range(len(seen.counts)):
-        count = seen.counts[pair]
-        seen.counts[pair] = 0.0
-        if by_bits and is_informative[pair]:
-            count = _shared_bits(rows.planes, one, pair // rows.radix, other, pair % rows.radix)
-        if count and is_informative[pair]:
-            seen.pairs[listed] = pair
-            seen.counts[listed] = count
-            listed += 1
-    return listed
+def _count_pairs(rows: _Rows, one: int, other: int, is_informative: Array, counts: Array) -> None:
+    """How often two rows show each pair. They are counted site by site or, given planes, 64 columns at a time."""
+    if len(rows.planes):
+        for code in range(rows.radix):
+            for other_code in range(rows.radix):
+                pair = code * rows.radix + other_code
+                if is_informative[0, pair]:
+                    counts[pair] = _shared_bits(rows.planes, one, code, other, other_code)
+        return
+    for pair in range(0, len(counts), WIDTH):
+        store(counts, pair, splat(0.0))
+    for site in range(len(rows.weights)):
+        pair = fetch(rows.codes, (one, site)) * rows.radix + fetch(rows.codes, (other, site))
+        counts[np.uint64(pair)] += fetch(rows.weights, site)
 
 
 @step
-def _slope(by_pair: Array, point: int, seen: _PairCounts, listed: int) -> float:
-    slope = 0.0
-    for k in range(listed):
-        slope += fetch(seen.counts, k) * fetch(by_pair, (point, fetch(seen.pairs, k)))
-    return slope
+def _summed(by_pair: Array, point: int, counts: Array) -> float:
+    even = odd = splat(0.0)
+    for pair in range(0, len(counts), 2 * WIDTH):
+        even = even + load(counts, pair) * load(by_pair, (point, pair))
+        odd = odd + load(counts, pair + WIDTH) * load(by_pair, (point, pair + WIDTH))
+    return total(even + odd)
 
 
 @step
-def _best_distance(slopes: _Slopes, seen: _PairCounts, listed: int) -> float:
+def _best_distance(slopes: _Slopes, counts: Array) -> float:
     """Bisect the grid for the distance at which the slope crosses zero, then interpolate. NaN with no data."""
-    if not listed:
-        return np.nan
     grid = slopes.grid
     low = 0
     high = len(grid) - 1
-    low_slope = _slope(slopes.by_pair, low, seen, listed)
-    high_slope = _slope(slopes.by_pair, high, seen, listed)
+    low_slope = _summed(slopes.by_pair, low, counts)
+    high_slope = _summed(slopes.by_pair, high, counts)
     if low_slope <= 0:
-        return grid[low]
+        return grid[low] if _summed(slopes.is_informative, 0, counts) else np.nan
     while high - low > 1:
         middle = (low + high) // 2
-        slope = _slope(slopes.by_pair, middle, seen, listed)
+        slope = _summed(slopes.by_pair, middle, counts)
         if slope > 0:
             low = middle
             low_slope = slope
@@ -109,17 +94,15 @@ def _best_distance(slopes: _Slopes, seen: _PairCounts, listed: int) -> float:
 
 
 @kernel
-def _fill_distances(rows: _Rows, slopes: _Slopes, first: int, last: int, distances: Array, seen: _PairCounts) -> None:
+def _fill_distances(rows: _Rows, slopes: _Slopes, first: int, last: int, distances: Array, counts: Array) -> None:
     """Fill in the distances from each of the rows `first` up to `last` to all earlier rows. Each is the t for which
 
     the sum over pairs of count[pair] * d log joint[pair](t) / d log t = 0
     """
     for other in range(last):
         for one in range(max(first, other + 1), last):
-            listed = _list_pairs(rows, one, other, slopes.is_informative, seen)
-            distances[one, other] = distances[other, one] = _best_distance(slopes, seen, listed)
-            for k in range(listed):
-                seen.counts[k] = 0.0
+            _count_pairs(rows, one, other, slopes.is_informative, counts)
+            distances[one, other] = distances[other, one] = _best_distance(slopes, counts)
 
 
 def _bit_planes(codes: Array, weights: Array, is_known: Array) -> Array:
@@ -161,8 +144,12 @@ class DistanceModel:
     def _slopes(self, vectors: Array, is_known: Array) -> _Slopes:
         joint = (vectors @ self.joint @ vectors.T).reshape(_GRID_POINTS, -1)
         derivative = (vectors @ self.derivative @ vectors.T).reshape(_GRID_POINTS, -1)
-        by_pair = np.divide(derivative, joint, out=np.zeros_like(joint), where=joint > 0)
-        return _Slopes(self.grid, by_pair, np.outer(is_known, is_known).ravel())
+        is_informative = np.outer(is_known, is_known).ravel()
+        pairs = len(is_informative)
+        table = np.zeros((_GRID_POINTS + 1, pairs + -pairs % (2 * WIDTH)))
+        np.divide(derivative, joint, out=table[:-1, :pairs], where=(joint > 0) & is_informative)
+        table[-1, :pairs] = is_informative
+        return _Slopes(self.grid, table[:-1], table[-1:])
 
     def distances(self, sites: Sites, weights: Array) -> Array:
         """Rows that share no informative site are put at the mean of the other distances."""
@@ -172,13 +159,12 @@ class DistanceModel:
         codes = np.ascontiguousarray(sites.codes(slice(-1), slice(None)), np.uint16)
         rows = _Rows(codes, weights, _bit_planes(codes, weights, is_known), len(vectors))
         row_count = len(codes)
-        pair_count = len(vectors) ** 2
+        pair_count = slopes.by_pair.shape[1]
         distances = np.zeros((row_count, row_count))
         batch = max(1, _TASK_WORK // (row_count * (len(weights) + pair_count + 1)))
 
         def fill(first: int) -> None:
-            seen = _PairCounts(np.empty(pair_count, np.int64), np.zeros(pair_count))
-            _fill_distances(rows, slopes, first, min(first + batch, row_count), distances, seen)
+            _fill_distances(rows, slopes, first, min(first + batch, row_count), distances, np.zeros(pair_count))
 
         list(parallel_map(fill, range(0, row_count, batch)))
         is_unknown = np.isnan(distances)
