@@ -77,6 +77,27 @@ def test_a_foreign_letter_costs_only_its_window(xrate, reads):
     assert list(track(outcome.out)) == list(range(1061, 4101))
 
 
+def test_names_that_differ_by_one_bit_are_told_apart(xrate):
+    names = [f"t{number}" for number in range(40)]
+    text = "".join("a\n" + "".join(f"s {name}{ending} 0 1 + 1 a\n" for name in names) for ending in ("", ".2", ".3"))
+    regions = api.read_alignments(write("in.maf", text), tree=f"({','.join(names)});")
+    assert [(each.name, list(each.rows.items())) for each in regions] == [
+        (sequence, [(name, "a") for name in names]) for sequence in ("t0", "2", "3")
+    ]
+
+
+def test_odd_blanks_are_blanks(xrate):
+    text = block({"ref": "acgt", "near": "acga"}, 10)
+    expected = xrate(*maf([text]), "-p", "conserved").out
+    assert (
+        xrate(*maf(["\xa0\n", text.replace(" 10", "\xa010").replace("s near", "\ufeffs near")]), "-p", "conserved").out
+        == expected
+    )
+    assert "in.maf:4: this row has a character that" in xrate.error(
+        *maf([text.replace("acga", "acéa")]), "-p", "conserved"
+    )
+
+
 def mafindex(parts):
     from Bio.AlignIO.MafIO import MafIndex
 

@@ -288,7 +288,7 @@ def maf_rows():
     letters = np.zeros((2, 5), np.uint8)
     chunk.copy_into(letters, np.array([1, 0, -1]), [Cutting(0, 2, 1, 3, False), Cutting(2, 3, 0, 2, True)], [0, 3])
     assert letters.tobytes() == b"CGT\0\0C-*C*"
-    return [chunk.rows, letters]
+    return [chunk.rows, chunk.places(np.arange(3)), letters]
 
 
 JOBS = [

@@ -9,8 +9,8 @@ import numpy as np
 
 from xrate.formats.branch_marks import mark_text
 from xrate.formats.files import read_lines, read_pieces
-from xrate.formats.maf_blocks import SOURCE, SOURCE_SIZE, forward_range, maf_sections, row_fields, usual_species
-from xrate.formats.maf_chunks import LINE, SOURCE_HASH, SOURCE_START, TEXT_START, WIDTH, Chunk, Cutting, chunks
+from xrate.formats.maf_blocks import SOURCE, maf_sections, row_fields, usual_species
+from xrate.formats.maf_chunks import LINE, SOURCE_HASH, TEXT_START, WIDTH, Chunk, Cutting, chunks
 from xrate.formats.maf_index import Extent, Landmark, find_extent
 from xrate.formats.rows import row_name
 from xrate.model.alignment import NO_DATA, Alignment, Locus
@@ -241,8 +241,8 @@ class MafFile:
     def _reference_rows(self, chunk: Chunk) -> np.ndarray:
         """One for each block that is sound, and that has the reference."""
         is_sound = np.ones(len(chunk.edges) - 1, bool)
-        for block, problem in chunk.faults():
-            self._fail(problem)
+        for block in chunk.malformed_blocks():
+            self._fail(chunk.fault(block))
             is_sound[block] = False
         rows = np.flatnonzero(is_sound[chunk.block_of_row])
         if not len(rows):
@@ -259,22 +259,21 @@ class MafFile:
     def _blocks_of(self, chunk: Chunk) -> Iterator[Block]:
         rows = self._reference_rows(chunk)
         numbers = chunk.block_of_row[rows]
-        described = chunk.rows[rows][:, [LINE, SOURCE_START, TEXT_START, WIDTH]]
-        table = np.column_stack([rows, chunk.edges[numbers], chunk.edges[numbers + 1], described])
-        source = sequence = ""
-        for row, first_row, end_row, line, source_start, text_start, width in table.tolist():
-            line = chunk.line_number(line)
-            fields = ["s", *chunk.part(source_start, text_start).split(), chunk.part(text_start, text_start + width)]
-            try:
-                start, end, strand = forward_range(fields, Origin(self.shown, line))
-            except AlignmentError as problem:
-                self._fail(problem)
-                continue
-            if fields[SOURCE] != source:
-                source = fields[SOURCE]
-                sequence = self._sequence_of(source)
-            self.sizes[sequence] = max(self.sizes.get(sequence, 0), int(fields[SOURCE_SIZE]))
-            yield Block(sequence, start, end, line, chunk, row, Cutting(first_row, end_row, 0, width, strand == "-"))
+        places = chunk.places(rows)
+        for row in rows[places[:, 0] < 0].tolist():
+            self._fail(chunk.fault(chunk.block_of_row[row], row))
+        described = chunk.rows[rows][:, [LINE, SOURCE_HASH, WIDTH]]
+        table = np.column_stack([rows, chunk.edges[numbers], chunk.edges[numbers + 1], described, places])
+        last_source = None
+        for row, first_row, end_row, line, source, width, start, end, is_reversed, size in table[
+            places[:, 0] >= 0
+        ].tolist():
+            if (source, size) != last_source:
+                last_source = source, size
+                sequence = self._sequence_of(chunk.source(row))
+                self.sizes[sequence] = max(self.sizes.get(sequence, 0), size)
+            cutting = Cutting(first_row, end_row, 0, width, is_reversed)
+            yield Block(sequence, start, end, chunk.line_number(line), chunk, row, cutting)
 
     def _from(self, offset: int) -> Iterator[list[Block]]:
         pieces = read_pieces(self.path, self.shown, _CHUNK_CHARACTERS, offset)

@@ -8,16 +8,15 @@ from xrate.formats.rows import Lines, Rows
 from xrate.model.alignment import Alignment
 from xrate.model.errors import AlignmentError, Origin
 
-# The fields of an `s` line. They stay a plain list, because a genome has millions of them.
+# The fields of an `s` line. They stay a plain list, because there may be millions of them.
 Fields = list[str]
 SOURCE = 1
-SOURCE_SIZE = 5
 TEXT = 6
 
 REMARKS = ("#", "track", "browser")  # how a line begins that is no part of a block
 
 _ASSEMBLY = re.compile(r"GC[AF]_\d+\.\d+(?=\.)")
-_MOST_DIGITS = 18
+MOST_DIGITS = 18
 
 
 def is_maf(line: str) -> bool:
@@ -62,7 +61,7 @@ def row_fields(section: Lines, path: str) -> list[tuple[int, Fields]]:
 def forward_range(fields: Fields, origin: Origin) -> tuple[int, int, str]:
     """A row's start and end on the forward strand, counted from 0, and the strand that it was written on."""
     _, source, first, size, strand, total, text = fields
-    are_numbers = (first + size + total).isdecimal() and max(len(first), len(size), len(total)) <= _MOST_DIGITS
+    are_numbers = (first + size + total).isdecimal() and max(len(first), len(size), len(total)) <= MOST_DIGITS
     if not are_numbers or strand not in ("+", "-") or int(first) + int(size) > int(total):
         raise AlignmentError(f"{first} {size} {strand} {total} is not a start, size, strand and source size", origin)
     bases = len(text) - text.count("-")
