@@ -96,7 +96,7 @@ def hundred_species(options, columns=10_000_000):
         rate = columns / timing.seconds
         note = f"{rate:,.0f} bases a second, in {timing.megabytes:.0f} MB"
         if "--scores" in words:
-            note += f"; at that rate a human genome takes 64 cores {HUMAN_BASES / rate / 64 / 60:.0f} minutes"
+            note += f"; a human genome in 64 such runs takes {HUMAN_BASES / rate / 64 / 60:.0f} minutes"
         yield result(f"{job}, 100 x {columns:,}", timing.seconds, note=note)
 
 

@@ -40,9 +40,8 @@ def plain_maf(data, name):
 
 def hmrc():
     """Human, mouse, rat and cow, with PHAST's model of them and a name for the rodents."""
-    Path("hmrc.fa").write_text(timed("msa_view", example("hmrc.ss")).output)
     Path("named.mod").write_text(timed("tree_doctor", "--name-ancestors", example("rev.mod")).output)
-    return "hmrc.fa", "named.mod"
+    return example("hmrc.ss"), "named.mod"
 
 
 def xcons(*words):
@@ -105,18 +104,18 @@ def scores(data):
 
 
 def lineages(_):
-    fasta, model = hmrc()
-    alignments = xrate.read_alignments(fasta, reference="human")
+    mammals, model = hmrc()
+    alignments = xrate.read_alignments(mammals, reference="human")
     for clade in (None, "mouse-rat"):
         mine, other = (("--clade", clade), ("--subtree", clade)) if clade else ((), ())
-        theirs = read_wiggle(timed("phyloP", *LRT, *other, "--wig-scores", model, fasta).output)
-        ours = read_wiggle(xcons(fasta, "--neutral", model, *mine))
+        theirs = read_wiggle(timed("phyloP", *LRT, *other, "--wig-scores", model, mammals).output)
+        ours = read_wiggle(xcons(mammals, "--neutral", model, *mine))
         if places := compare_scores(f"hmrc, lineage {clade}", ours, theirs):
             settle(alignments, xrate.load_neutral(model), places, ours, theirs, clade)
 
 
 def features(_):
-    fasta, model = hmrc()
+    mammals, model = hmrc()
     rng = np.random.default_rng(1)
     starts = np.sort(rng.integers(0, 70_000, 300))
     ranges = zip(starts, starts + np.exp(rng.uniform(np.log(10), np.log(3000), 300)).astype(int), strict=True)
@@ -127,9 +126,9 @@ def features(_):
         "their stem": (("--branch", "mouse-rat"), ("--branch", "mouse-rat")),
     }
     for name, (mine, other) in tests.items():
-        lines = timed("phyloP", *LRT, *other, "--features", "in.bed", model, fasta).output.splitlines()[1:]
+        lines = timed("phyloP", *LRT, *other, "--features", "in.bed", model, mammals).output.splitlines()[1:]
         theirs = {row[3]: (float(row[-2]), float(row[-1])) for row in map(str.split, lines)}
-        lines = xcons(fasta, "--neutral", model, "--features", "in.bed", *mine).splitlines()[1:]
+        lines = xcons(mammals, "--neutral", model, "--features", "in.bed", *mine).splitlines()[1:]
         tested = (row for row in map(str.split, lines) if row[4] != "0")
         found = [(float(row[-4]) / 2, float(row[-3]), *theirs[row[3]]) for row in tested]
         gain, score, other_gain, other_p = np.array(found).T
@@ -181,11 +180,11 @@ def fourfold(title, maf, genes, tree):
 
 
 def models(data):
-    fasta, _ = hmrc()
+    mammals, _ = hmrc()
     # PHAST drops the whole of a block that overlaps another, so both get the columns that it keeps.
     Path("chr22.fa").write_text(timed("msa_view", example("chr22.14500000-15500000.maf")).output)
     chr22, chr22_tree = "chr22.fa", "((hg17,(mm5,rn3)),galGal2,fr1);"
-    for title, alignment, tree in (("hmrc", fasta, "((human,(mouse,rat)),cow);"), ("chr22", chr22, chr22_tree)):
+    for title, alignment, tree in (("hmrc", mammals, "((human,(mouse,rat)),cow);"), ("chr22", chr22, chr22_tree)):
         timed("phyloFit", "--tree", tree, alignment)
         model = xrate.fit_neutral(alignment, tree)
         model.write("ours.mod")
@@ -209,8 +208,8 @@ def ztritici(data):
 
 
 def elements(data):
-    fasta, model = hmrc()
-    cases = {"hmrc": (fasta, model), "mm9_chr10": (plain_maf(data, "mm9_chr10"), data / "genome/mm9_chr10.mod")}
+    mammals, model = hmrc()
+    cases = {"hmrc": (mammals, model), "mm9_chr10": (plain_maf(data, "mm9_chr10"), data / "genome/mm9_chr10.mod")}
     for name, (alignment, model) in cases.items():
         settings = ("--target-coverage", 0.3, "--expected-length", 45)
         words = ("--estimate-rho", "fit", "--most-conserved", "peer.bed", alignment, model)

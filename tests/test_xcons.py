@@ -325,6 +325,41 @@ def test_an_ordinary_alignment_is_scored_along_its_reference(xcons):
     assert xcons(fasta, *words, "--features", gff).out.splitlines()[1].startswith("chr5\t0\t48\tg 1\t48\t")
 
 
+SS = """NSEQS = 3
+LENGTH = 4
+TUPLE_SIZE = 1
+NTUPLES = 3
+NAMES = ref,near,far
+ALPHABET = ACGT
+IDX_OFFSET = 70
+NCATS = -1
+
+0\tAAG\t2
+1\t-C*\t1
+2\tTT-\t1
+
+TUPLE_IDX_ORDER:
+0
+1
+2
+0
+"""
+
+
+def test_phasts_own_format_is_read(xrate, xcons):
+    expected = xcons(maf([block({"ref": "a-ta", "near": "acta", "far": "gN-g"}, 70)])[0], *neutral_file()).out
+    assert xcons(write("in.ss", SS), *neutral_file()).out == expected.replace("chr1", "ref")
+    faults = {
+        SS.partition("TUPLE_IDX")[0]: "in.ss:1: only an SS file of single columns in their order",
+        SS[:-2]: "is it cut off?",
+        SS + "7\n": "in.ss:19: no column has the number '7'",
+        SS.replace("TT-", "TT"): "in.ss:12: expected a number, a column of 3 letters",
+        SS.replace("near", "far"): "needs distinct NAMES",
+    }
+    for text, message in faults.items():
+        assert message in xrate.error(write("in.ss", text), *neutral_file(), program="xcons")
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [

@@ -23,7 +23,7 @@ from xrate.model.errors import XrateError
 from xrate.report.conservation import ConservationFiles, ConservationWriter, log_neutral, write_features
 from xrate.report.paths import STDOUT
 
-_FOR_FITTING = ("genes", "neutral_sites", "grammar", "fix", "genetic_code")
+_FOR_FITTING = ("genes", "neutral_sites", "grammar", "fix", "genetic_code", "maxrounds")
 
 
 def _files(arguments: SimpleNamespace) -> ConservationFiles:
@@ -64,15 +64,18 @@ def _grammar(arguments: SimpleNamespace) -> PhyloGrammar:
 
 def _fit(arguments: SimpleNamespace, grammar: PhyloGrammar, data: inputs.Data) -> NeutralModel:
     fitting = import_module("xrate.analysis.conservation.neutral_fit")  # a good part of a short run that fits nothing
-    neutral = fitting.fit_neutral(
-        data,
-        grammar=grammar,
-        genes=arguments.genes,
-        sites=arguments.neutral_sites,
-        genetic_code=arguments.genetic_code or "standard",
-        seed=arguments.seed,
-        on_error=arguments.on_error,
-    )
+    with Progress("Fitting", "rounds", None) as progress:
+        neutral = fitting.fit_neutral(
+            data,
+            grammar=grammar,
+            genes=arguments.genes,
+            sites=arguments.neutral_sites,
+            genetic_code=arguments.genetic_code or "standard",
+            max_rounds=arguments.maxrounds,
+            seed=arguments.seed,
+            on_round=lambda _: progress.advance(),
+            on_error=arguments.on_error,
+        )
     log_neutral(neutral)
     return neutral
 

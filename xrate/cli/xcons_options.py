@@ -23,7 +23,7 @@ OPTIONS: Groups = {
         Option("--neutral-sites", "fit it on the sites in this BED or GFF [all sites]", "FILE"),
         Option("-g -p --preset --grammar", "the grammar to fit, such as hky85 or cpg [gtr]", "FILE"),
         Option("--write-model", "write it, with its tree, as .mod (PHAST) or .eg", "FILE"),
-        *options.named("--set", "--fix", "--genetic-code"),
+        *options.named("--set", "--fix", "--genetic-code", "--maxrounds"),
     ],
     "Tests of speed": [
         Option("--scores", "write -log10 p for each base, negative if it is accelerated", "FILE"),

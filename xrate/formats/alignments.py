@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import chain
 
-from xrate.formats import a2m, clustal, fasta, maf_blocks, stockholm
+from xrate.formats import a2m, clustal, fasta, maf_blocks, phast_ss, stockholm
 from xrate.formats.files import display_path, read_lines
 from xrate.formats.nexus_commands import is_nexus
 from xrate.formats.rows import Lines
@@ -81,6 +81,7 @@ _READERS: dict[str, _Reader] = {
     "phylip-relaxed": partial(_read_phylip, variant="relaxed"),
     "nexus": _read_nexus,
     "maf": _by_section(maf_blocks.maf_sections, maf_blocks.parse_block),
+    "ss": _by_section(phast_ss.ss_sections, phast_ss.parse_ss),
 }
 FORMATS = tuple(_READERS)
 _NEWICK = re.compile(r"(\[[^\]]*\]|\d*)\s*\(")
@@ -97,6 +98,8 @@ def _format_shown_by(line: str) -> str:
         return "nexus"
     if maf_blocks.is_maf(line):
         return "maf"
+    if phast_ss.is_ss(line):
+        return "ss"
     if line[0] in "#;":
         return ""
     if line[0] == ">":

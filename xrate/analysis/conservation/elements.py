@@ -16,7 +16,7 @@ from xrate.infer.model import Model, layout_of
 from xrate.language.expressions import evaluate
 from xrate.model.alignment import Alignment
 from xrate.model.chain import Chain
-from xrate.model.errors import GrammarError
+from xrate.model.errors import GrammarError, XrateError
 from xrate.model.expression import PRODUCT
 from xrate.model.grammar import Nonterminal, Slot
 from xrate.scale.windows import whole_regions
@@ -66,8 +66,11 @@ def _one_chain(model: Model) -> tuple[Chain, list[int]]:
 
 def conservation_grammar(neutral: Model, rho: float, coverage: float, length: float) -> PhyloGrammar:
     """Training changes nothing but `rho`."""
-    preset = load_grammar(only_preset("conserved"), options={RHO: rho, "coverage": coverage, "length": length})
-    template = preset.definition
+    try:
+        preset = load_grammar(only_preset("conserved"), options={RHO: rho, "coverage": coverage, "length": length})
+        template = preset.definition
+    except GrammarError as problem:  # the fault is not in the preset's file
+        raise XrateError(problem.cause) from None
     chain, order = _one_chain(neutral)
 
     def terminals(prefix: str) -> tuple[str, ...]:

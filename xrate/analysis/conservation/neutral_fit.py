@@ -13,6 +13,7 @@ from xrate.analysis.grammars import only_grammar
 from xrate.analysis.loading import GrammarLike, as_grammar
 from xrate.analysis.site_counts import CountedSites, FourfoldSites, SiteChoice, count_sites, in_intervals
 from xrate.analysis.training import train
+from xrate.analysis.training_run import OnRound
 from xrate.formats.annotation import Interval, read_features, read_intervals
 from xrate.learn.options import SEED
 from xrate.model.errors import Origin, TreeError, XrateError, plural, some_of
@@ -65,12 +66,15 @@ def fit_neutral(
     genes: PathLike | None = None,
     sites: PathLike | None = None,
     genetic_code: str | int = "standard",
+    max_rounds: int | None = None,
     seed: int = SEED,
+    on_round: OnRound = None,
     on_error: OnError = None,
 ) -> NeutralModel:
     """Fit the grammar and the lengths of the tree, in one pass over the data.
 
     The neutral sites are the fourfold degenerate ones of the file `genes`, or those in the file `sites`, or else all.
+    `max_rounds` and `on_round` are as for `train`.
     """
     if genes and sites:
         raise XrateError("give only one of --genes and --neutral-sites")
@@ -100,7 +104,7 @@ def fit_neutral(
     if choose and (mismatch := source.mismatch(intervals, path)):
         raise mismatch
     _check_counts(counted, source, path)
-    fit = train(start, [counted.alignment], fit_branches=True, seed=seed)
+    fit = train(start, [counted.alignment], fit_branches=True, max_rounds=max_rounds, seed=seed, on_round=on_round)
     fitted = fit.alignments[0].tree
     assert fitted is not None
     if not model.depends_on_root and not model.grammar.hybrids:

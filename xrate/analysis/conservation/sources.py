@@ -29,9 +29,11 @@ def as_tree(tree: Tree | PathLike | None) -> Tree | None:
 
 def _placed(alignment: Alignment, is_alone: bool) -> Alignment:
     """A lone alignment's sequence is named after its reference row, and each of several after itself."""
-    reference = alignment.locus.reference if alignment.locus else next(iter(alignment.rows))
-    name = reference if is_alone else replace(alignment, locus=None).name
-    return replace(alignment, gc={}, gr={}, locus=Locus(name, 0, reference))
+    first = next(iter(alignment.rows))
+    locus = alignment.locus or Locus(first, 0, first)
+    if not is_alone and locus.sequence == locus.reference:
+        locus = locus._replace(sequence=replace(alignment, locus=None).name)
+    return replace(alignment, gc={}, gr={}, locus=locus)
 
 
 def _require_reference(fragment: Alignment, leaves: set[str]) -> None:
