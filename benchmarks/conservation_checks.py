@@ -17,7 +17,7 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
-from harness import read_wiggle, timed
+from harness import phast_model, read_wiggle, timed
 
 import xrate
 
@@ -210,6 +210,8 @@ def ztritici(data):
 def elements(data):
     mammals, model = hmrc()
     cases = {"hmrc": (mammals, model), "mm9_chr10": (plain_maf(data, "mm9_chr10"), data / "genome/mm9_chr10.mod")}
+    phast_model((data / "genome/ztritici_chr8.nh").read_text())
+    cases["ztritici_chr8"] = plain_maf(data, "ztritici_chr8"), "neutral.mod"
     for name, (alignment, model) in cases.items():
         settings = ("--target-coverage", 0.3, "--expected-length", 45)
         words = ("--estimate-rho", "fit", "--most-conserved", "peer.bed", alignment, model)
@@ -227,6 +229,9 @@ def elements(data):
             f"{len(bases[0] & bases[1]) / len(bases[0] | bases[1]):.2%} of their bases shared; posteriors within "
             f"{max(abs(ours[place] - value) for place, value in theirs.items()):.4f}"
         )
+        given = xrate.score_conservation(alignment, model, scores=False, elements=True, rho=lengths[0] / lengths[1])
+        same = {(each.start, each.end) for each in given.elements} & other
+        print(f"  with phastCons's rho: {len(given.elements)} elements, {len(same)} the same")
 
 
 def calibration(data):
