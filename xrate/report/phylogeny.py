@@ -1,11 +1,9 @@
 """A tree search's results as text: the summary, and the files of ancestors and rates."""
 
-import math
-
 from xrate.analysis.phylogeny.results import PartitionModel, Phylogeny
 from xrate.formats.fasta import format_fasta
 from xrate.formats.files import replacing
-from xrate.formats.tables import tab_separated, text_table
+from xrate.formats.tables import number_cell, tab_separated, text_table
 from xrate.model.errors import plural
 
 SUPPORT_NAMES = {"alrt": "SH-aLRT", "bootstrap": "fast bootstrap", "full_bootstrap": "full bootstrap"}
@@ -92,4 +90,4 @@ def write_site_rates(found: Phylogeny, path: str) -> None:
     with replacing(path) as file:
         file.write("column\trate\n")
         for column, rate in enumerate(found.site_rates().tolist(), 1):
-            file.write(f"{column}\t{'NA' if math.isnan(rate) else format(rate, '.5g')}\n")
+            file.write(f"{column}\t{number_cell(rate, '.5g')}\n")

@@ -1,7 +1,6 @@
 """A study of selection as text, tables and JSON."""
 
 import json
-import math
 import textwrap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import compress
@@ -9,7 +8,7 @@ from itertools import compress
 from xrate.analysis.selection.collection import Selection
 from xrate.analysis.selection.results import CONFIDENT, SIGNIFICANT, GeneSelection, ModelFit, SelectionTest
 from xrate.formats.files import replacing
-from xrate.formats.tables import printable, tab_separated, text_table
+from xrate.formats.tables import number_cell, printable, tab_separated, text_table
 from xrate.model.errors import plural
 
 MISSING = "NA"
@@ -20,10 +19,6 @@ _POSTERIORS = ["probability", "omega", "omega_se"]
 _SITE_TESTS = ["alpha", "beta", "lrt", "p", "q"]
 
 Row = list[str]
-
-
-def _number(value: float | None, style: str = ".6g") -> str:
-    return MISSING if value is None or math.isnan(value) else format(value, style)
 
 
 def _log_likelihood(fit: ModelFit | None) -> str:
@@ -44,8 +39,8 @@ def estimates_text(fit: ModelFit) -> str:
 
 def verdict(test: SelectionTest) -> str:
     if test.alternative is None:
-        return f"p = {_number(test.p, '.3g')} for positive selection at any site"
-    text = f"LRT = {_number(test.lrt, '.2f')}, df = {test.df}, p = {_number(test.p, '.3g')}"
+        return f"p = {number_cell(test.p, '.3g')} for positive selection at any site"
+    text = f"LRT = {number_cell(test.lrt, '.2f')}, df = {test.df}, p = {number_cell(test.p, '.3g')}"
     return text if test.p_holm is None else f"{text}, or {test.p_holm:.3g} for testing every branch"
 
 
@@ -87,7 +82,7 @@ def _test_text(gene: GeneSelection, test: SelectionTest) -> str:
 def _branches_text(tests: Sequence[SelectionTest]) -> str:
     rows = [["branch", "test", "LRT", "p", "corrected"]]
     for test in tests:
-        numbers = _number(test.lrt, ".2f"), _number(test.p, ".3g"), _number(test.p_holm, ".3g")
+        numbers = number_cell(test.lrt, ".2f"), number_cell(test.p, ".3g"), number_cell(test.p_holm, ".3g")
         rows.append([printable(test.branch), test.test, *numbers])
     return textwrap.indent(text_table(rows), "  ")
 
@@ -131,11 +126,11 @@ def result_rows(study: Sequence[GeneSelection]) -> Iterator[Row]:
 
     for gene in study:
         for test in _tests_of(gene):
-            row = [gene.gene, test.test, test.branch or MISSING, _number(gene.sequences or None)]
-            row += [_number(gene.codons or None), _log_likelihood(test.null), _log_likelihood(test.alternative)]
-            row += [_number(test.lrt, ".4f"), *map(_number, (test.df, test.p, test.p_holm, test.q))]
+            row = [gene.gene, test.test, test.branch or MISSING, number_cell(gene.sequences or None)]
+            row += [number_cell(gene.codons or None), _log_likelihood(test.null), _log_likelihood(test.alternative)]
+            row += [number_cell(test.lrt, ".4f"), *map(number_cell, (test.df, test.p, test.p_holm, test.q))]
             row.append(str(len(test.selected)) if test.sites.keys() & {"probability", "p"} else MISSING)
-            estimates = [_number(_estimates(test).get(name)) for name in parameters]
+            estimates = [number_cell(_estimates(test).get(name)) for name in parameters]
             yield [*compress(row, is_shown), *estimates, test.error or "ok"]
 
 
@@ -148,26 +143,33 @@ def site_rows(study: Sequence[GeneSelection]) -> Iterator[Row]:
     yield [*titles, "codon", "residue", "reference", "position", *columns]
 
     for gene in study:
-        positions = list(map(_number, gene.positions))
+        positions = list(map(number_cell, gene.positions))
         for test in (each for each in gene.tests if each.sites):
             names = [gene.gene, test.test, test.branch or MISSING][: len(titles)]
             values = [test.sites[name].tolist() if name in test.sites else [None] * gene.codons for name in columns]
             for codon, (residue, position, *own) in enumerate(zip(gene.residues, positions, *values, strict=True), 1):
-                yield [*names, str(codon), residue, gene.reference, position, *(_number(each, ".4g") for each in own)]
+                yield [
+                    *names,
+                    str(codon),
+                    residue,
+                    gene.reference,
+                    position,
+                    *(number_cell(each, ".4g") for each in own),
+                ]
 
 
 def branch_rows(study: Iterable[GeneSelection]) -> Iterator[Row]:
     yield ["gene", "branch", *_DIVERGENCE]
     for gene in study:
         for names, *values in gene.branches:
-            yield [gene.gene, *names, *map(_number, values)]
+            yield [gene.gene, *names, *map(number_cell, values)]
 
 
 def pair_rows(study: Iterable[GeneSelection]) -> Iterator[Row]:
     yield ["gene", "first", "second", *_DIVERGENCE]
     for gene in study:
         for names, *values in gene.pairs:
-            yield [gene.gene, *names, *map(_number, values)]
+            yield [gene.gene, *names, *map(number_cell, values)]
 
 
 def write_table(rows: Iterable[Row], path: str) -> None:
