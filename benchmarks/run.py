@@ -16,6 +16,7 @@ from pathlib import Path
 
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
+import alignment
 import conservation
 import engine
 import features
@@ -30,6 +31,7 @@ MODULES = (
     selection,
     trees,
     conservation,
+    alignment,
     engine,
     features,
     scaling,

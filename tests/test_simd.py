@@ -29,16 +29,19 @@ from builders import (
 from oracles import leaf_distances
 from processes import dense, process
 from search_samples import mixture
+from tape_samples import pair_hmm, pair_scfg, setting_for, triple_hmm, whole_task
 
 from xrate.analysis.simulator import simulate, simulate_sequences
 from xrate.formats.decimals import number_lines
 from xrate.formats.maf_chunks import Chunk, Cutting
+from xrate.infer.tapes.parses import parse
 from xrate.model.alignment import Alignment
 from xrate.parse.chart import Lookup
 from xrate.parse.hmm import HmmChart
 from xrate.parse.liveness import live_nodes, reachable
 from xrate.parse.machine import Machine
 from xrate.parse.spans import Spans
+from xrate.parse.sparse_rows import SparseRows, heaviest_chain
 from xrate.phylo.distances import DistanceModel
 from xrate.phylo.evolution import Evolution
 from xrate.phylo.neighbor_joining import neighbor_joining
@@ -276,6 +279,22 @@ def simulation():
     return [np.frombuffer(repr(dict(each.rows)).encode(), np.uint8) for each in drawn]
 
 
+def tapes():
+    rng = np.random.default_rng(0)
+    results = []
+    for make, sequences in (
+        (pair_hmm, ["acgtagcatga", "acttagcatg"]),
+        (triple_hmm, ["ac", "a", "gc"]),
+        (pair_scfg, ["gac", "gc"]),
+    ):
+        setting = setting_for(make(rng), sequences)
+        for best in (False, True):
+            found = parse(setting, whole_task(sequences, (10,) * len(sequences)), best, counts=True)
+            results += [found.log_weight, found.uses.edges, found.uses.tables, *found.uses.factors]
+    scores = SparseRows.of(*np.indices((4, 4)).reshape(2, -1), rng.integers(1, 9, 16), (4, 4))
+    return [*results, *heaviest_chain(scores.times(scores))]
+
+
 def decimals():
     values = np.array([0, 1, -0.25, 1e-4, 1.5e-5, 120_000, 999_999.7, -1.23456789e-100])
     return [np.frombuffer(number_lines(values).encode(), np.uint8)]
@@ -303,6 +322,7 @@ JOBS = [
     simulation,
     decimals,
     maf_rows,
+    tapes,
 ]
 
 

@@ -1,6 +1,9 @@
 """The names that `xrate` exports, and that docs/api.md describes. The commands use the same analyses."""
 
 from xrate.analysis.agreement import Agreement
+from xrate.analysis.aligner.aligning import align, align_each
+from xrate.analysis.aligner.results import Aligned
+from xrate.analysis.aligner.training import AlignerFit, train_aligner
 from xrate.analysis.alignments import Alignments, Genome, read_alignments, read_tree, write_alignments, write_trees
 from xrate.analysis.ancestors import Ancestors
 from xrate.analysis.annotation import annotate, score
@@ -43,6 +46,8 @@ from xrate.runtime.threads import use_threads
 
 __all__ = [
     "Agreement",
+    "Aligned",
+    "AlignerFit",
     "Alignment",
     "AlignmentError",
     "Alignments",
@@ -74,6 +79,8 @@ __all__ = [
     "TreeError",
     "TreeOptions",
     "XrateError",
+    "align",
+    "align_each",
     "annotate",
     "check_grammar",
     "compare",
@@ -100,6 +107,7 @@ __all__ = [
     "test_selection",
     "to_biopython",
     "train",
+    "train_aligner",
     "use_cluster",
     "use_threads",
     "with_trees",

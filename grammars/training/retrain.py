@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Retrain the trained presets from the untrained grammars in this folder.
 
-DATA holds rna/train.stk (Rfam seeds with #=GC SS_cons), protein/train.stk.gz (CB513 with #=GC DSSP), and
-genome/ztritici_chr8.maf.gz with its .gtf.gz and .nh.
+DATA holds rna/train.stk (Rfam seeds with #=GC SS_cons), protein/train.stk.gz (CB513 with #=GC DSSP),
+alignment/homstrad_train.stk.gz (structural alignments), and genome/ztritici_chr8.maf.gz with its .gtf.gz and .nh.
 The other presets take their trees from nullrna and nullprot, so those come first.
 """
 
@@ -15,6 +15,7 @@ from pathlib import Path
 
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
+import aligners
 import recipes
 
 from xrate import annotate, read_alignments, write_alignments
@@ -28,6 +29,7 @@ TRAINING_HALF = ("chr_8", 0, 1_221_786)
 SOURCES = {
     "rna": ("rna/train.stk", "nullrna", "seed alignments of Rfam 14.2 (Kalvari et al. 2021; CC0)"),
     "protein": ("protein/train.stk.gz", "nullprot", "alignments of the CB513 set (Cuff and Barton 1999)"),
+    "homstrad": ("alignment/homstrad_train.stk.gz", "", "structural alignments of HOMSTRAD (Mizuguchi et al. 1998)"),
     "genome": ("genome/ztritici_chr8", "", "half of Zymoseptoria tritici chromosome 8 (Goodwin et al. 2011)"),
 }
 PRESETS = {
@@ -43,8 +45,11 @@ PRESETS = {
     "rna-single": (recipes.rna_single, "rna"),
     "protein-structure": (recipes.protein_structure, "protein"),
     "exons": (recipes.exons, "genome"),
+    **{name: (aligners.aligner, "homstrad") for name in ("pair-protein", "triple")},
+    **{name: (aligners.aligner, "rna") for name in ("pair-dna", "pair-rna", "pair-scfg")},
+    "gap-rates": (aligners.write_gap_rates, "homstrad"),
 }
-TREELESS = (recipes.null_model, recipes.rna_memory, recipes.rna_single)
+TREELESS = (recipes.null_model, recipes.rna_memory, recipes.rna_single, aligners.aligner, aligners.write_gap_rates)
 SUMMARIES = {
     "inullrna": "RNA: nullrna with insertions and deletions",
     "ifold": "RNA: pfold with insertions and deletions",
@@ -97,6 +102,8 @@ def main():
         alignments = training_set(options.data, kind, recipe not in TREELESS)
         if options.cross_validate:
             cross_validate(name, alignments, settings, options.cross_validate)
+        elif recipe is aligners.write_gap_rates:
+            recipe(alignments, SOURCES[kind][2])
         else:
             save(name, kind, recipe(name, alignments, settings))
         print(f"{name}: {time.monotonic() - began:.0f} s", flush=True)

@@ -8,6 +8,7 @@ from xrate.analysis.description import describe, problems
 from xrate.analysis.grammars import STAND_IN, PhyloGrammar
 from xrate.analysis.loading import load_grammars
 from xrate.infer.model import Model
+from xrate.infer.tapes.model import TapeModel
 from xrate.model.errors import GrammarError
 
 
@@ -32,7 +33,10 @@ def check_grammar(source: PathLike, alignments: AlignmentsLike = (), **keywords:
         description += describe(each, grammar.fixed)
         found += problems(each)
         try:
-            Model(each).as_written.summed_edges  # noqa: B018 - raises if the grammar cannot run at all
+            model = Model(each)
+            model.as_written.summed_edges  # noqa: B018 - raises if the grammar cannot run at all
+            if each.tapes:
+                TapeModel(model).values  # noqa: B018
         except GrammarError as problem:
             error = error or problem
     if grammar.options:

@@ -67,9 +67,12 @@ def describe(grammar: Grammar, fixed: Collection[str] = ()) -> list[str]:
     else:
         model = space.model
         kind = f"HMM, emitting on the {model.machine.direction}" if model.machine.direction else "SCFG"
-        if model.site_classes:
+        if grammar.tapes:
+            kind = f"{'HMM' if model.machine.direction else 'SCFG'} on {grammar.tapes.number} tapes, for xalign"
+        elif model.site_classes:
             lines.append(f"its sites are independent, in {plural(len(model.site_classes.states), 'kind')}")
-        lines += [f"free parameters: {space.degrees_of_freedom()}", *_cost(model)]
+        lines.append(f"free parameters: {space.degrees_of_freedom()}")
+        lines += [f"cost per cell: {plural(len(model.machine.targets), 'rule')}"] if grammar.tapes else _cost(model)
         if names := _free_ends(grammar, model.weights, model.as_written.values):
             consequence = "ending has the fixed weight 1, so length is not scored"
             lines.append(f"the rules of {some_of(names)} sum to 2: {consequence}")

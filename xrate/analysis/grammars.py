@@ -16,7 +16,7 @@ from xrate.analysis.stop_codons import check_genetic_code
 from xrate.formats.files import write_text
 from xrate.formats.tables import html_text
 from xrate.formats.trees import parse_tree
-from xrate.infer.model import Model
+from xrate.infer.model import Model, refuse_tapes
 from xrate.language.context import MacroContext
 from xrate.language.reader import GrammarFile
 from xrate.language.writer import format_grammars
@@ -107,6 +107,7 @@ class PhyloGrammar:
 
     def compiled(self, grammar: Grammar) -> Model:
         """For one of its internal forms."""
+        refuse_tapes(grammar)
         key = id(grammar.nonterminals), id(grammar.chains)  # the model keeps both alive
         model = self._compiled.get(key)
         if model is None:

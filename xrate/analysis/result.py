@@ -20,6 +20,7 @@ from xrate.model.alignment import Alignment
 from xrate.model.errors import AlignmentError, plural, some_of, suggestion
 from xrate.model.predicted import given_rows, with_predictions
 from xrate.model.structure import on_columns
+from xrate.model.text import code_points, from_code_points
 from xrate.runtime.lazy import lazy
 
 if TYPE_CHECKING:
@@ -141,6 +142,17 @@ class Result:
         if gff and (self.features or len(self.spans) or self.odds):
             lines += [("GFF", line) for line in self.gff_lines(markup.GffNumbering())]
         return markup.with_result_lines(alignment, lines, self.annotated_rows)
+
+    def soft_masked(self) -> dict[str, str]:
+        """The rows, in small letters within the `segments` and in capitals elsewhere."""
+        is_masked = np.zeros(self.input.width, bool)
+        for segment in self.segments:
+            start, end = np.searchsorted(self.input.boundaries, [segment.start, segment.end])
+            is_masked[start:end] = True
+        return {
+            name: from_code_points(np.where(is_masked, code_points(row.lower()), code_points(row.upper())))
+            for name, row in self.input.rows.items()
+        }
 
     def with_ancestral_rows(self) -> Alignment:
         """The input, with each ancestor's likeliest sequence as a row, for formats that have no markup."""

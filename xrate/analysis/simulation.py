@@ -48,6 +48,7 @@ def simulate(
     lines, and letters for macros to count. With None, each is a single sequence.
     """
     from xrate.analysis import simulator
+    from xrate.analysis.aligner.simulation import simulate_tapes
 
     require_counts(count=count, columns=columns, seed=seed)
     source = as_grammar(grammar)
@@ -55,4 +56,6 @@ def simulate(
         blank = Alignment({"root": DEFAULT_GAPS[0] * (columns or 0)})
         return simulator.simulate_sequences(source.for_data(blank).definition, count, columns, seed)
     template = _template(tree, columns, gaps)
-    return simulator.simulate(source.for_data(template).definition, template, count, columns, seed)
+    definition = source.for_data(template).definition
+    draw = simulate_tapes if definition.tapes else simulator.simulate
+    return draw(definition, template, count, columns, seed)

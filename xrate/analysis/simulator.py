@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from xrate.infer.lineages import branch_speeds, choose_components
-from xrate.infer.model import Model, layout_of
+from xrate.infer.model import Model, Setting, layout_of, refuse_tapes
 from xrate.language.writer import format_chain_counts
 from xrate.model.alignment import Alignment
 from xrate.model.chain import Chain, HybridChain
@@ -65,7 +65,7 @@ def _spelling(grammar: Grammar, emission: Emission) -> np.ndarray:
     return np.column_stack(by_terminal)
 
 
-def _columns_at(parse: Derivation, nodes: np.ndarray, side: int, offset: int) -> np.ndarray:
+def columns_at(parse: Derivation, nodes: np.ndarray, side: int, offset: int) -> np.ndarray:
     """For each of the parse's `nodes`, the column at `offset` from its span's start (side 0) or end (side 1)."""
     anchors = parse.ends if side else parse.starts
     return anchors[nodes] + offset
@@ -80,6 +80,14 @@ def _chain_counts(grammar: Grammar, histories: Histories) -> list[ChainCounts]:
     return counts
 
 
+def rule_chances(setting: Setting) -> np.ndarray:
+    """Each nonterminal's sum to one, unless only whole parses have probabilities."""
+    rules = setting.rule_weights
+    if setting.model.grammar.global_weights:
+        return rules
+    return np.concatenate([_normalised(rules[own]) for own in setting.model.weights.rules_of.values()])
+
+
 class Simulator:
     """`template` gives the tree, the gap characters, and any `#=GS` lines that hybrid chains read."""
 
@@ -89,12 +97,13 @@ class Simulator:
             raise TreeError("simulation needs a tree with a length of zero or more on every branch", template.origin)
         if not any(tree.names):
             raise TreeError("no node of the tree has a name, so there would be no rows", template.origin)
+        refuse_tapes(grammar)
         self.grammar = grammar
         self.template = template
         self.tree = tree
         self.model = Model(grammar)
         self.setting = self.model.as_written
-        self.sampler = ParseSampler(self.model.machine, self._rule_weights(), columns, grammar.global_weights)
+        self.sampler = ParseSampler(self.model.machine, rule_chances(self.setting), columns, grammar.global_weights)
 
         speeds = branch_speeds(grammar, tree, template)
         self.branches = Branches(
@@ -105,13 +114,6 @@ class Simulator:
         self._most_states = max((len(process.initial) for process in self.setting.processes), default=0)
         self.emitters, chains_with_context = self._tabulate_emitters()
         self.chains = self._tabulate_chains(chains_with_context)
-
-    def _rule_weights(self) -> np.ndarray:
-        weights = self.model.weights
-        rules = self.setting.values[weights.rules]
-        if self.grammar.global_weights:
-            return rules
-        return np.concatenate([_normalised(rules[own]) for own in weights.rules_of.values()])
 
     def _chains_by_node(self, chain: Chain | HybridChain) -> np.ndarray:
         """The number of the chain that the branch above each node uses."""
@@ -173,7 +175,7 @@ class Simulator:
             terminals = self.grammar.chain_of(emission).terminals
             nodes = np.flatnonzero(parse.states == emitter)
             for slot, (side, offset) in emission.offsets.items():
-                columns[nodes, terminals.index(slot.terminal)] = _columns_at(parse, nodes, side, offset)
+                columns[nodes, terminals.index(slot.terminal)] = columns_at(parse, nodes, side, offset)
         columns[(columns < 0) | (columns >= parse.columns)] = NO_COLUMN
 
         # Context on the left is drawn first in preorder, and context on the right by going from right to left.
@@ -209,7 +211,7 @@ class Simulator:
         for name, emitters in emitters_by_name.items():
             emission = self.model.emissions[emitters[0]]
             nodes = np.flatnonzero(np.isin(parse.states, emitters))
-            columns = np.column_stack([_columns_at(parse, nodes, *emission.offsets[slot]) for slot in emission.emitted])
+            columns = np.column_stack([columns_at(parse, nodes, *emission.offsets[slot]) for slot in emission.emitted])
             for annotation in emission.annotations:
                 weights = self.setting.values[self.model.weights.labels[name, annotation.row]]
                 labels = [code_points(label) for label in annotation.labels]

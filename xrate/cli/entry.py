@@ -175,6 +175,10 @@ def xgene() -> None:
     _main("xgene")
 
 
+def xalign() -> None:
+    _main("xalign")
+
+
 def xselect() -> None:
     _main("xselect")
 

@@ -196,6 +196,7 @@ def xrate_options(preset: str) -> Groups:
             Option("--null", "log-odds against this grammar, as it is written", "FILE"),
             Option("--table", "print a table of the scores, not the alignments"),
             Option("--dot-bracket", "print FASTA with a line of structure, not Stockholm"),
+            Option("--soft-mask", "print FASTA with the segments in small letters"),
             Option("-ms --maxscore", "the score of the best parse, in bits"),
             Option("-c --confidence", "posteriors of the nodes of the best parse"),
             Option("-pp --postprob", "posteriors of all nonterminals and spans"),

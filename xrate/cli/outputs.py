@@ -9,14 +9,14 @@ from xrate.cli.paths import takes_stdout
 from xrate.model.errors import GrammarError, Origin, XrateError
 from xrate.report.listings import PROTEIN_STRUCTURE
 from xrate.report.paths import STDOUT
-from xrate.report.results import DOT_BRACKET, PSIPRED, TABLE, Destinations, Style
+from xrate.report.results import DOT_BRACKET, LISTINGS, PSIPRED, SOFT_MASK, TABLE, Destinations, Style
 
 _IN_MARKUP = ("hidden_classes", "ancrec_cyk_map", "ancrec_postprob", "significance")
 _SPANS = ("confidence", "postprob")
 _SCORES = ("score", "maxscore", "null")
 _DECODING = ("decode", "gamma", "pseudoknots")
 _FILES = ("gff", "bed", "wiggle", "bedgraph", "pairs")
-_LISTINGS = ("table", "dot_bracket", "query")
+_LISTINGS = ("table", "dot_bracket", "query", "soft_mask")
 RESULT_OPTIONS = (*_IN_MARKUP, *_SPANS, *_SCORES, *_DECODING, *_FILES, *_LISTINGS)
 
 
@@ -24,10 +24,12 @@ def output_format(arguments: SimpleNamespace) -> str:
     asked = [TABLE] if arguments.table else []
     if arguments.dot_bracket:
         asked.append(DOT_BRACKET)
+    if arguments.soft_mask:
+        asked.append(SOFT_MASK)
     if arguments.output_format:
         asked.append(arguments.output_format)
     if len(asked) > 1:
-        raise XrateError("give only one of --table, --dot-bracket and --output-format")
+        raise XrateError("give only one of --table, --dot-bracket, --soft-mask and --output-format")
     format = asked[0] if asked else "stockholm"
     if arguments.query:
         refuse(
@@ -37,7 +39,7 @@ def output_format(arguments: SimpleNamespace) -> str:
         hidden = ["hidden_classes", "ancrec_postprob", "significance"]
         if not arguments.gff:
             hidden += _SPANS
-        if format in (TABLE, DOT_BRACKET, PSIPRED):
+        if format in LISTINGS:
             hidden.append("ancrec_cyk_map")
         if format != TABLE:
             hidden += _SCORES
@@ -91,6 +93,8 @@ def _unmet_need(arguments: SimpleNamespace, offer: Offer, files: Destinations, o
         return "-gff needs a (gff ...) form in the grammar, or (segment ...), -c or -pp"
     if files.bed and not offer.rows:
         return "--bed needs a grammar that annotates"
+    if arguments.soft_mask and not offer.segments:
+        return "--soft-mask needs a (segment ...) form in the grammar"
     if (files.wiggle or files.bedgraph) and not offer.tracks:
         return "-wig needs a (wiggle ...) form in the grammar, and so does --bedgraph"
     if outputs.hidden_classes and not offer.hidden_classes:
@@ -102,13 +106,13 @@ def _unmet_need(arguments: SimpleNamespace, offer: Offer, files: Destinations, o
 
 def wanted_outputs(arguments: SimpleNamespace, style: Style, files: Destinations, grammar_path: str) -> Outputs:
     if not arguments.annotate:
-        refuse(arguments, ["dot_bracket"], "prints the annotation, so it does not go with -noa")
+        refuse(arguments, ["dot_bracket", "soft_mask"], "prints the annotation, so it does not go with -noa")
     if not (arguments.postprob or arguments.pairs):
         refuse(arguments, ["min_postprob"], "is the threshold of -pp and --pairs, so it needs one of them")
     if not arguments.ancrec_postprob:
         refuse(arguments, ["min_ancrec_prob"], "is the threshold of -arpp, so it needs that")
     lists_scores = bool(files.scores or arguments.table)
-    prints_labels = bool(files.alignments) and style.format in ("stockholm", DOT_BRACKET, PSIPRED)
+    prints_labels = bool(files.alignments) and style.format in ("stockholm", DOT_BRACKET, PSIPRED, SOFT_MASK)
     has_annotation_files = bool(files.gff or files.bed or files.wiggle or files.bedgraph)
     shows_all = not style.is_genome or bool(arguments.report)
     outputs = Outputs(

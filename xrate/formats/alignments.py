@@ -24,6 +24,7 @@ __all__ = [
     "alignment_text",
     "alignments_text",
     "detect_format",
+    "read_families",
     "read_outcomes",
 ]
 
@@ -172,6 +173,26 @@ def _outcomes(
         yield from outcomes
 
 
+def read_families(path: str, gaps: str = DEFAULT_GAPS, format: str | None = None) -> Iterator[Alignment | XrateError]:
+    """As `read_outcomes`, but the rows of a FASTA file may differ in length."""
+    _check_format(format)
+    shown = display_path(path)
+    found, lines = (format, read_lines(path, shown)) if format else _opening(read_lines(path, shown), shown)
+    if not found:
+        raise AlignmentError("the file holds no sequence", Origin(shown))
+    if found in ("fasta", "a2m"):
+        members = [entry for entry in fasta.fasta_entries(lines) if not a2m.is_annotation(entry)]
+        yield replace(fasta.ragged_rows(members, shown), gaps=gaps)
+    else:
+        yield from _outcomes(lines, shown, gaps, found, False, 1)
+
+
+def _check_format(format: str | None) -> None:
+    if format is not None and format not in FORMATS:
+        hint = suggestion(format, FORMATS) or f"; the formats are {', '.join(FORMATS)}"
+        raise XrateError(f"unknown format {format!r}{hint}")
+
+
 def read_outcomes(
     paths: Sequence[str],
     gaps: str = DEFAULT_GAPS,
@@ -185,9 +206,7 @@ def read_outcomes(
     With `unaligned`, each sequence is an alignment of its own. A bad alignment's error is yielded in its place, but a
     file that cannot be read at all raises one.
     """
-    if format is not None and format not in FORMATS:
-        hint = suggestion(format, FORMATS) or f"; the formats are {', '.join(FORMATS)}"
-        raise XrateError(f"unknown format {format!r}{hint}")
+    _check_format(format)
     number = 1
     has_warned = False
     for path, shown in zip(paths, names or map(display_path, paths), strict=True):

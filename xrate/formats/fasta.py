@@ -93,6 +93,17 @@ def aligned_rows(records: Sequence[Record], entries: Sequence[Entry], path: str)
     return replace(alignment, gs=descriptions(records))
 
 
+def ragged_rows(entries: Sequence[Entry], path: str) -> Alignment:
+    """Sequences that are yet to be aligned."""
+    if not entries:
+        raise AlignmentError("the file holds no sequence", Origin(path))
+    records = [entry.record(path) for entry in entries]
+    rows = Rows(Origin(path, records[0].line))
+    for record, entry in zip(records, entries, strict=True):
+        rows.add_row(record.name, record.line, entry.pieces())
+    return replace(rows.ragged(), gs=descriptions(records))
+
+
 def descriptions(records: Iterable[Record]) -> tuple[tuple[str, str, str], ...]:
     return tuple((record.name, "DE", record.description) for record in records if record.description)
 

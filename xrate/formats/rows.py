@@ -148,10 +148,15 @@ class Rows:
         if not self.pieces:
             raise AlignmentError("the alignment has no rows", self.origin)
         self._check_blocks()
-        rows = {name: joined(pieces) for name, pieces in self.pieces.items()}
-        widths = Counter(map(len, rows.values()))
+        found = self.ragged()
+        widths = Counter(map(len, found.rows.values()))
         usual = widths.most_common(1)[0][0] if width is None else width
-        if widths[usual] < len(rows):
-            raise self._wrong_width(rows, usual, width is not None, hint)
+        if widths[usual] < len(found.rows):
+            raise self._wrong_width(dict(found.rows), usual, width is not None, hint)
+        return found
+
+    def ragged(self) -> Alignment:
+        """Whatever the lengths of the rows."""
+        rows = {name: joined(pieces) for name, pieces in self.pieces.items()}
         row_lines = {name: _piece_ends(pieces) for name, pieces in self.pieces.items()}
         return Alignment(rows, origin=self.origin, row_lines=row_lines)

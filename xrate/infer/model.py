@@ -10,6 +10,7 @@ from xrate.infer.independent_sites import SiteClasses, site_classes
 from xrate.infer.weights import Weights
 from xrate.model.alignment import Alignment
 from xrate.model.chain import Chain, HybridChain
+from xrate.model.errors import GrammarError
 from xrate.model.grammar import GAP_IN_WORD, Emission, Grammar
 from xrate.parse.machine import Machine
 from xrate.parse.spine import recurrent_spine
@@ -38,6 +39,12 @@ def layout_of(grammar: Grammar, emission: Emission, context: bool = True, emitte
         if (context if slot.context else emitted)
     }
     return tuple(places.get(terminal) for terminal in grammar.chain_of(emission).terminals)
+
+
+def refuse_tapes(grammar: Grammar) -> None:
+    """For work on the columns of an alignment."""
+    if grammar.tapes:
+        raise GrammarError(f"the grammar {grammar.name} has tapes, so it is for xalign", grammar.origin)
 
 
 class Model:

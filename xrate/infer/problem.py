@@ -11,7 +11,7 @@ from xrate.infer.counts import Counts, TreeScore
 from xrate.infer.factors import Factors
 from xrate.infer.independent_sites import Mixture, SitePatterns
 from xrate.infer.lineages import branch_speeds, choose_components
-from xrate.infer.model import Model, Setting
+from xrate.infer.model import Model, Setting, refuse_tapes
 from xrate.infer.parts import Pass, SitePart
 from xrate.infer.skipping import as_read
 from xrate.model.alignment import Alignment
@@ -62,6 +62,7 @@ class Problem:
     """
 
     def __init__(self, model: Model, alignment: Alignment, prune: bool = True) -> None:
+        refuse_tapes(model.grammar)
         self.model = model
         self.data, self._kept = as_read(model.grammar, alignment)
         records = self.data.records if isinstance(self.data, Pack) else None

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from xrate.language.clauses import Clauses, Warn
 from xrate.language.expressions import ExpressionReader
 from xrate.language.sexpr import excerpt
+from xrate.language.tapes import read_tape_numbers
 from xrate.model.alphabet import Alphabet
 from xrate.model.chain import Chain, HybridChain
 from xrate.model.errors import GrammarError, Origin, plural, suggestion
@@ -13,6 +14,7 @@ from xrate.model.grammar import UNLABELLED, Annotation, Emission, Slot
 
 TWIN_MARKS = ("*", "'")
 _COMPLEMENT_MARK = "~"
+_FARTHEST_CONTEXT = 1000
 
 
 def twin_names(name: str) -> list[str]:
@@ -36,6 +38,16 @@ def _read_column(annotate: Clauses, emitted: list[str]) -> int:
     if terminal not in emitted:
         raise GrammarError(f"{terminal} is not a column that this rule emits", annotate.form.origin)
     return emitted.index(terminal)
+
+
+def _read_context_distance(rule: Clauses, has_context: bool) -> int:
+    if "context-distance" not in rule:
+        return 1
+    distance = rule.number("context-distance")
+    if not has_context or not distance.is_integer() or not 1 <= distance <= _FARTHEST_CONTEXT:
+        cause = f"a context distance is a whole number from 1 to {_FARTHEST_CONTEXT:,}, on a rule with context"
+        raise GrammarError(cause, rule.form.origin)
+    return int(distance)
 
 
 class EmissionReader:
@@ -80,7 +92,13 @@ class EmissionReader:
                 slots.append(slot._replace(context=not first_emitted <= position < after_emitted))
         self._check_slots(slots, origin)
         emitted = [slot.terminal for slot in slots if not slot.context]
-        return Emission(tuple(slots[:middle]), tuple(slots[middle:]), self._read_annotations(rule, emitted))
+        return Emission(
+            tuple(slots[:middle]),
+            tuple(slots[middle:]),
+            self._read_annotations(rule, emitted),
+            tapes=read_tape_numbers(rule.one("on-tapes")) if "on-tapes" in rule else (),
+            context_distance=_read_context_distance(rule, has_context=len(emitted) < len(slots)),
+        )
 
     def _twin_position(self, products: list[str], name: str, origin: Origin) -> int:
         """All the other products must be terminals."""

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from xrate.language import prediction, reporting
+from xrate.language import prediction, reporting, tapes
 from xrate.language.alphabets import read_alphabet
 from xrate.language.chains import ChainReader, read_branch_speeds, read_hybrid
 from xrate.language.clauses import Clauses, Warn
@@ -60,6 +60,7 @@ _CLAUSES = (
     *DECLARATIONS,
     *prediction.CLAUSES,
     *reporting.CLAUSES,
+    *tapes.CLAUSES,
 )
 _NO_EFFECT = (
     "transient-meta",
@@ -136,7 +137,7 @@ def _read_grammar(
     chain_of_terminal = _index_terminals([*chains, *hybrids])
     predicting = prediction.read_prediction(clauses, alphabet, expressions, warn)
     if is_bare_chain:
-        nonterminals = [_repeating_nonterminal(chains[0], form.origin)]
+        nonterminals = [repeating_nonterminal(chains[0], form.origin)]
     else:
         nonterminals = RuleReader(alphabet, chain_of_terminal, predicting.profiles, expressions, warn).read(clauses)
     reading = _read_reading(clauses, nonterminals, expressions, warn)
@@ -148,7 +149,7 @@ def _read_grammar(
     if file.used_frequencies:
         from_macros = independent_atoms(_untrained_clauses(clauses, chains, training))
         parameters = replace(parameters, counted_count=parameters.counted_count + from_macros)
-    return Grammar(
+    grammar = Grammar(
         name="_".join(clauses.atom("name").split()),
         alphabet=alphabet,
         nonterminals=tuple(nonterminals),
@@ -165,6 +166,7 @@ def _read_grammar(
         meta=tuple(_as_plain_data(item) for meta in clauses.all("meta") for item in meta[1:]),
         origin=form.origin,
     )
+    return tapes.with_tapes(grammar, clauses, warn)
 
 
 def _index_terminals(chains: Sequence[Chain | HybridChain]) -> dict[str, Chain | HybridChain]:
@@ -177,7 +179,7 @@ def _index_terminals(chains: Sequence[Chain | HybridChain]) -> dict[str, Chain |
     return chain_of_terminal
 
 
-def _repeating_nonterminal(chain: Chain, origin: Origin) -> Nonterminal:
+def repeating_nonterminal(chain: Chain, origin: Origin) -> Nonterminal:
     name = "_".join(chain.terminals) + "_site"
     emission = Emission(left=tuple(map(Slot, chain.terminals)), right=())
     return Nonterminal(name, emission, rules={name: 1.0, None: 1.0}, origin=origin)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from xrate.language.clauses import Clauses, Warn
 from xrate.language.expressions import ExpressionReader
 from xrate.language.sexpr import Form, excerpt
+from xrate.language.tapes import read_tape_numbers
 from xrate.model.alphabet import Alphabet
 from xrate.model.errors import GrammarError, suggestion
 from xrate.model.expression import Expression
@@ -57,7 +58,7 @@ def _is_offset(text: str) -> bool:
 
 
 def read_vote(form: Form, profiles: Profiles, warn: Warn) -> Vote:
-    clauses = Clauses(form, ("profile", "left", "right", "exponent"), warn)
+    clauses = Clauses(form, ("profile", "left", "right", "exponent", "tape"), warn)
     name = clauses.atom("profile")
     left = clauses.atoms("left") if "left" in clauses else []
     right = clauses.atoms("right") if "right" in clauses else []
@@ -70,7 +71,12 @@ def read_vote(form: Form, profiles: Profiles, warn: Warn) -> Vote:
     if exponent == 0 or (exponent != 1 and width > MAX_WIDTH_WITH_EXPONENT):
         cause = f"an exponent must be positive, on words of at most {MAX_WIDTH_WITH_EXPONENT} letters"
         raise GrammarError(cause, form.origin)
-    return Vote(name, tuple(map(int, left)), tuple(map(int, right)), exponent)
+    tape = None
+    if "tape" in clauses:
+        tape, *others = read_tape_numbers(clauses.one("tape"))
+        if others:
+            raise GrammarError("a vote reads one tape", form.origin)
+    return Vote(name, tuple(map(int, left)), tuple(map(int, right)), exponent, tape)
 
 
 def _read_decoding(form: Form, warn: Warn) -> Decoding:

@@ -18,7 +18,7 @@ from xrate.model.grammar import Emission, FeatureRule, GapModel, GapRule, Nonter
 _TAGS = ("infix", "prefix", "suffix", "sum-from")
 _GAP_RULES: dict[str, GapRule] = {name: name for name in get_args(GapRule)} | {"ignore-gaps": "gaps-ok"}
 _MODIFIERS = ("minlen", "maxlen", "gff", "vote", "min-rows", "gap-model", *_TAGS, *_GAP_RULES)
-_RULE_CLAUSES = ("from", "to", "prob", "annotate", *_MODIFIERS)
+_RULE_CLAUSES = ("from", "to", "prob", "annotate", "on-tapes", "context-distance", *_MODIFIERS)
 _NO_EFFECT = ("min-len", "max-len")
 _GAP_MODEL_CLAUSES = ("extend-prob", "end-prob", "insert-rate", "delete-rate")
 _NO_BOUND = "-1"
@@ -224,6 +224,9 @@ class RuleReader:
         if "vote" in rule.clauses and len(rule.products) < 2:
             cause = "a vote belongs to a nonterminal: put it in its declaration or its emit rule"
             raise GrammarError(cause, rule.origin)
+        for clause in ("on-tapes", "context-distance"):
+            if clause in rule.clauses:
+                raise GrammarError(f"({clause} ...) belongs on an emit rule", rule.origin)
         if "annotate" in rule.clauses:
             self.warn("only emit rules can annotate, so this (annotate ...) is ignored", rule.origin)
 

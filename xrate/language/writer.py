@@ -25,6 +25,7 @@ from xrate.model.grammar import (
     Parameters,
     SegmentRule,
     Slot,
+    Tapes,
     Track,
     Vote,
 )
@@ -106,6 +107,8 @@ def _header(grammar: Grammar, record: TrainingRecord | None) -> Iterator[str]:
         yield f" (transient-meta\n  {format_item(('training-info', *record.info))})"
     if grammar.genetic_code:
         yield _line("genetic-code", grammar.genetic_code)
+    if grammar.tapes:
+        yield from _tapes(grammar.tapes)
     if grammar.training.parametric:
         yield _line("parametric")
     if grammar.global_weights:
@@ -121,6 +124,16 @@ def _header(grammar: Grammar, record: TrainingRecord | None) -> Iterator[str]:
     yield from _prediction_settings(grammar)
     yield from _genome_settings(grammar)
     yield from map(_track, grammar.reporting.tracks)
+
+
+def _tapes(tapes: Tapes) -> Iterator[str]:
+    yield _line("tapes", str(tapes.number))
+    if tapes.distance:
+        yield _line("distance", tapes.distance)
+    if tapes.folds:
+        name, least, power = tapes.folds
+        numbers = ("least", format_number(least)), ("power", format_number(power))
+        yield _line("fold-envelope", ("grammar", name), *numbers)
 
 
 def _prediction_settings(grammar: Grammar) -> Iterator[str]:
@@ -195,6 +208,8 @@ def _feature(feature: FeatureRule) -> tuple:
 
 def _vote(vote: Vote) -> str:
     clauses: list = [("profile", vote.profile)]
+    if vote.tape is not None:
+        clauses.append(("tape", str(vote.tape + 1)))
     if vote.left:
         clauses.append(("left", *map(str, vote.left)))
     if vote.right:
@@ -242,6 +257,10 @@ def _emit_rule(name: str, emission: Emission) -> str:
     source = [*_context(emission.left), name, *_context(emission.right)]
     products = [*_spell(emission.left), name + "*", *_spell(emission.right)]
     lines = [f" (transform (from {format_item(source)}) (to {format_item(products)}) ({emission.gaps})"]
+    if emission.tapes:
+        lines[0] += " " + format_item(("on-tapes", *(str(tape + 1) for tape in emission.tapes)))
+    if emission.context_distance != 1:
+        lines[0] += f" (context-distance {emission.context_distance})"
     if emission.min_rows:
         lines[0] += f" (min-rows {emission.min_rows})"
     if emission.gap_model:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
@@ -12,7 +13,13 @@ from xrate.learn.branch_lengths import FreeLengths
 from xrate.learn.m_step import information
 from xrate.learn.parameter_space import ParameterSpace
 from xrate.model.errors import GrammarError
-from xrate.scale.corpus import Corpus, Estimate
+from xrate.scale.corpus import Estimate
+
+
+class Corpus(Protocol):
+    """Data that can be scored, with expected counts, at [unit, weight] values and given branch lengths."""
+
+    def estimate(self, values: np.ndarray, lengths: list[np.ndarray], *, slopes: bool = False) -> Estimate: ...
 
 
 @dataclass

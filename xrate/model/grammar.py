@@ -46,7 +46,11 @@ class Annotation:
 
 @dataclass(frozen=True)
 class Emission:
-    """The terminals at the two ends of a span, and what the rule says of their labels and gaps."""
+    """The terminals at the two ends of a span, and what the rule says of their labels and gaps.
+
+    In a grammar with tapes, each of the `tapes` gets a letter for every terminal. The nearest context terminal looks
+    `context_distance` columns beyond the span.
+    """
 
     left: tuple[Slot, ...]
     right: tuple[Slot, ...]
@@ -54,6 +58,8 @@ class Emission:
     gaps: GapRule = "gaps-ok"
     gap_model: GapModel | None = None
     min_rows: int = 0
+    tapes: tuple[int, ...] = ()
+    context_distance: int = 1
 
     @property
     def slots(self) -> tuple[Slot, ...]:
@@ -77,7 +83,18 @@ class Emission:
         left_context = len(self.left) - emitted_on_left
         from_start = {slot: (0, offset) for offset, slot in enumerate(self.left, -left_context)}
         from_end = {slot: (1, offset) for offset, slot in enumerate(self.right, -emitted_on_right)}
-        return from_start | from_end
+        places = from_start | from_end
+        skipped = self.context_distance - 1
+        for slot, (side, offset) in places.items():
+            if slot.context:
+                places[slot] = side, (offset + skipped if side else offset - skipped)
+        return places
+
+    @cached_property
+    def context_reach(self) -> int:
+        """No context terminal looks more columns than this beyond the span."""
+        terminals = len(self.slots) - len(self.emitted)
+        return terminals + self.context_distance - 1 if terminals else 0
 
 
 @dataclass(frozen=True)
@@ -94,13 +111,15 @@ class FeatureRule:
 class Vote(NamedTuple):
     """A profile read at columns counted inwards from a span's ends: 0 is its first or last, -1 is just outside.
 
-    Each word's weight is raised to the share of rows that show it, itself raised to `exponent`.
+    Each word's weight is raised to the share of rows that show it, itself raised to `exponent`. In a grammar with
+    tapes, the word is read from one `tape`.
     """
 
     profile: str
     left: tuple[int, ...]
     right: tuple[int, ...]
     exponent: float = 1.0
+    tape: int | None = None
 
 
 class SegmentRule(NamedTuple):
@@ -258,6 +277,25 @@ class Reporting:
     background: str = ""
 
 
+class FoldEnvelope(NamedTuple):
+    """Two letters of a tape may pair only if the one-sequence `grammar` gives them a posterior of at `least` this.
+
+    That posterior, raised to `power`, then weighs the pair.
+    """
+
+    grammar: str
+    least: float
+    power: float
+
+
+class Tapes(NamedTuple):
+    """How many sequences a grammar emits to, and the name of any parameter that holds the distance between them."""
+
+    number: int
+    distance: str = ""
+    folds: FoldEnvelope | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class Grammar:
     """The first of `nonterminals` is the start symbol.
@@ -280,6 +318,7 @@ class Grammar:
     global_weights: bool = False
     branch_speeds: Mapping[tuple[str, str], float] = field(default_factory=dict)
     genetic_code: str = ""
+    tapes: Tapes | None = None
     meta: tuple[Any, ...] = ()
     origin: Origin = NOWHERE
 

@@ -7,7 +7,7 @@ from xrate.analysis.grammars import STAND_IN, PhyloGrammar
 from xrate.formats.alignments import alignment_text
 from xrate.formats.files import check_writable, is_stream
 from xrate.model.errors import Origin, XrateError
-from xrate.report.results import DOT_BRACKET, PSIPRED, TABLE, Style
+from xrate.report.results import LISTINGS, PSIPRED, Style
 
 STDOUT = "-"
 
@@ -45,7 +45,7 @@ def check_formats(style: Style, grammar: PhyloGrammar, model_path: str | None) -
     """Whether the alignments, and the grammar's matrix, can be written as was asked."""
     if style.format == PSIPRED and style.several:
         raise XrateError(f"a file in the format {PSIPRED} holds only one prediction, so give one alignment")
-    if style.format not in (TABLE, DOT_BRACKET, PSIPRED):
+    if style.format not in LISTINGS:
         alignment_text(STAND_IN, style.format, one_of_many=style.several)
     if model_path:
         from xrate.analysis.model_files import model_text

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import NamedTuple, TextIO
 
 from xrate.analysis.markup import GffNumbering, format_score
@@ -15,6 +16,8 @@ from xrate.report.track_files import BEDGRAPH, WIGGLE, TrackFile
 TABLE = "table"
 DOT_BRACKET = "dot-bracket"
 PSIPRED = "ss2"
+SOFT_MASK = "soft-mask"
+LISTINGS = (TABLE, DOT_BRACKET, PSIPRED, SOFT_MASK)
 
 
 class Destinations(NamedTuple):
@@ -33,7 +36,7 @@ class Destinations(NamedTuple):
 
 
 class Style(NamedTuple):
-    """`format` is that of an alignment file, or one of the three above. A file may be of `several` alignments.
+    """`format` is that of an alignment file, or one of the `LISTINGS`. A file may be of `several` alignments.
 
     With a `query`, each is shown by that row alone.
     """
@@ -83,6 +86,9 @@ class _Writer:
             file.write(listings.score_line(result))
         elif style.format == DOT_BRACKET:
             file.write(listings.dot_bracket_text(result, style.offer.structure))
+        elif style.format == SOFT_MASK:
+            masked = replace(result.input, rows=result.soft_masked())
+            file.writelines(alignment_text(masked, "fasta"))
         else:
             if style.format == "stockholm":
                 alignment = result.marked_up(gff=not self.gff, tracks=not self.track_files)

@@ -25,7 +25,7 @@ def margin_needed(model: Model) -> int:
     """How many columns outside a sequence a context or a vote can read."""
     margin = 1
     for emission in model.emissions.values():
-        margin = max(margin, len(emission.slots) - len(emission.emitted))
+        margin = max(margin, emission.context_reach)
     for nonterminal in model.grammar.nonterminals:
         for vote in nonterminal.votes:
             for place in vote.left + vote.right:

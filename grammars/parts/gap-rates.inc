@@ -1,0 +1,10 @@
+;; Parameters for gaps.inc. Made by training/retrain.py from structural alignments of HOMSTRAD (Mizuguchi et al. 1998).
+(rate (gap_rate 0.02342))
+(rate (saturation 0.07936))
+(pgroup ((goes_on 0.9951) (stops 0.004854)))
+(pgroup ((matches_next 0.9186) (gap_next 0.08144)))
+(pgroup ((flush 0.3274) (overhang 0.6726)))
+(pgroup ((overhang_goes_on 0.8701) (overhang_stops 0.1299)))
+(pgroup ((short 0.8007) (long 0.1993)))
+(pgroup ((short_goes_on 0.511) (short_stops 0.489)))
+(pgroup ((long_goes_on 0.9038) (long_stops 0.09619)))

@@ -1,0 +1,16 @@
+;; What pair-rna and pair-scfg give to aligner.inc.
+(&include "parts/rna.inc" "parts/sites.inc")
+(&option CLASS-COUNT 4 (integer (min 1) (max 4)))
+(&option PENALTY 40 (number (min 0)))
+(&define FIRST-GUESS 0.5)
+(&define FREQUENCIES ((a 0.25) (c 0.25) (g 0.25) (u 0.25)))
+(&macro exchange (X Y) (&if (&eq (&lookup X PURINES) (&lookup Y PURINES)) 2 1))
+(&define PURINES ((a 1) (g 1) (c 0) (u 0)))
+(&define ALL-CLASSES
+ ((Conserved 0.3 ((a 1.5) (c 1) (g 1) (u 1)))
+  (Paired 1.3 ((a 0.6) (c 1.3) (g 1.4) (u 1)))
+  (Loose 2.5 ((a 1.4) (c 0.8) (g 0.7) (u 1.4)))
+  (Middling 0.8 ((a 1) (c 1) (g 1) (u 1)))))
+(&define CLASSES ((&foreach-integer K (1 CLASS-COUNT) (&item K ALL-CLASSES))))
+(&define WORDS ((before (-2 -1)) (here (0)) (after (1 2))))
+(&define EDGE-WORDS ((before (-2 -1)) (after (0 1))))

@@ -1,0 +1,1 @@
+"""Aligning sequences with grammars that have tapes."""

@@ -1,0 +1,1 @@
+"""A grammar with tapes on unaligned sequences: weights at a distance, envelopes, posteriors and counts."""
