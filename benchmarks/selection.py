@@ -57,14 +57,21 @@ def fel(options):
     )
 
 
+def robust(options):
+    alignment = data_file(options, "selection/Mx_aln.phy")
+    words = (alignment, "--newick", alignment.with_name("Mx_branch_chicken.tree"), "--test", "branch-site", *ONE_CORE)
+    plain = timed("xselect", *words)
+    yield result("that test with `--robust`", timed("xselect", *words, "--robust").seconds, "without", plain.seconds)
+
+
 def exons(options):
     path = data_file(options, "codon/orthomam.stk.gz")
     xrate.write_alignments(xrate.read_alignments(path)[:14], "tenth.stk")
     for file, count in (("tenth.stk", 14), (path, 135)):
-        words = ("--test", "m2a", "--table", "out.tsv", "--sites", "sites.tsv", "-q", "--threads", 2)
+        words = ("--test", "m2a", "--table", "out.tsv", "--sites", "sites.tsv", *ONE_CORE)
         timing = timed("xselect", file, *words)
         note = f"{3600 * count / timing.seconds:,.0f} genes an hour, in {timing.megabytes:.0f} MB"
-        yield result(f"`m2a` with BEB on {count} mammalian exons, two cores", timing.seconds, note=note)
+        yield result(f"`m2a` with BEB on {count} mammalian exons", timing.seconds, note=note)
 
 
-JOBS = [small_gene, guide_gene, fel, exons]
+JOBS = [small_gene, guide_gene, robust, fel, exons]

@@ -7,10 +7,12 @@ import sys
 from importlib.util import find_spec
 from pathlib import Path
 
+import numpy as np
 from harness import (
     GTR,
     HEADINGS,
     data_file,
+    fastest,
     need,
     random_tree,
     result,
@@ -22,6 +24,8 @@ from harness import (
 )
 
 import xrate
+from xrate.phylo.tree_likelihood import PackedSites, SiteBlock, TreeLikelihood
+from xrate.phylo.unrooted import UnrootedTree
 
 __all__ = ["HEADINGS", "JOBS"]
 
@@ -68,7 +72,7 @@ def best_score(output):
 
 def our_search(model, *words):
     """Its timing, and IQ-TREE's log-likelihood for its tree."""
-    ours = timed("xtree", "in.fa", "-m", model, "--noalrt", *ONE_CORE, *words, repeats=1)
+    ours = timed("xtree", "in.fa", "-m", model, "--noalrt", *ONE_CORE, *words)
     Path("ours.nwk").write_text(ours.output)
     return ours, best_score(iqtree("-m", model, "-te", "ours.nwk").output)
 
@@ -130,4 +134,24 @@ def model_choice(options):
             yield result(name, ours.seconds, "ModelFinder, stopped", peer.seconds, found["model"])
 
 
-JOBS = [tree_search, newer_iqtree, fast_search, many_rows, model_choice]
+def search_kernel(options):
+    """All messages of a tree, afresh. Only the products with the inner branches' matrices count as work."""
+    rng = np.random.default_rng(options.seed)
+    leaves, patterns, classes, states = 50, 1024, 4, 4
+    generators = np.arange(1, classes + 1)[:, None, None] * (1 / states - np.eye(states))
+    codes = rng.integers(states, size=(leaves, patterns))
+    shares, initials = np.full(classes, 1 / classes), np.full((classes, states), 1 / states)
+    block = SiteBlock(codes, np.eye(states), np.ones(patterns), shares, initials, generators)
+    tree = xrate.read_tree(random_tree(leaves, options.seed))
+    likelihood = TreeLikelihood(PackedSites([block]), UnrootedTree.from_tree(tree, tree.leaves_below(0)))
+
+    def afresh():
+        likelihood.forget(slice(None))
+        likelihood.score()
+
+    seconds = fastest(afresh, 50)
+    work = 2 * states**2 * classes * patterns * (leaves - 2) / 1e9
+    yield result("the search's pruning, 50 x 1,024, four rates", seconds, note=f"{work / seconds:.0f} GFLOP/s")
+
+
+JOBS = [search_kernel, tree_search, newer_iqtree, fast_search, many_rows, model_choice]
