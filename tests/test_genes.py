@@ -182,16 +182,50 @@ def test_the_gff_is_valid(xrate):
     assert set(re.findall(r"partial=(\w+)", text)) == {"start", "stop", "both"}
     filtered = xgene(xrate, "--filter", write("found.gff", text), "--delete-probability", 0.3)
     no_genes = xgene(xrate, fasta(one="ACGT"), "-g", "i3pmc")
-    for each in (text, filtered, no_genes):
+    circle = xgene(xrate, fasta(one=SEQUENCE[cut:] + SEQUENCE[:cut]), "-g", "i3pmc", "--circular")
+    for each in (text, filtered, no_genes, circle):
         command = ["gt", "gff3validator", "-typecheck", "so", write("out.gff", each)]
         checked = subprocess.run(command, capture_output=True, text=True)
         assert (checked.returncode, checked.stderr) == (0, "")
 
 
-def test_another_genetic_code_reads_through_its_sense_codons(xrate):
+def test_genetic_code_4_is_detected_unless_another_is_given(xrate):
     sequence, genes = genome(2, table=4)
-    assert len(set(places_in(xgene(xrate, fasta(one=sequence), "--genetic-code", 4))) & set(genes)) >= 76
-    assert len(set(places_in(xgene(xrate, "in.fa"))) & set(genes)) < 40
+    outcome = xrate(fasta(one=sequence), program="xgene")
+    assert "genetic code 4 is used" in outcome.err
+    assert len(set(places_in(outcome.out)) & set(genes)) >= 76
+    assert len(set(places_in(xgene(xrate, "in.fa", "--genetic-code", 11))) & set(genes)) < 40
+
+
+def test_frameshifts_are_not_taken_for_another_code():
+    with_deletions = "".join(SEQUENCE[start : start + 400] for start in range(0, len(SEQUENCE), 401))
+    assert find_genes({"one": with_deletions}, max_rounds=0).genetic_code == "11"
+
+
+@pytest.mark.parametrize("strand", "+-")
+def test_a_gene_may_cross_the_origin_of_a_circle(xrate, strand):
+    gene = max((each for each in GENES if each.strand == strand), key=lambda each: each.last - each.first)
+    cut = gene.first + 99
+    turned = SEQUENCE[cut:] + SEQUENCE[:cut]
+    write("in.fa", f">ring circular=true\n{turned}\n>line\n{SEQUENCE[:3000]}\n")
+    text = xgene(xrate, "in.fa", "--genbank", "out.gbk", "--nucleotides", "out.fna", "--proteins", "out.faa")
+    assert "Is_circular=true" in text
+    assert f"\t{len(turned) - 99}\t{len(turned) + gene.last - cut}\t" in text
+
+    ring, line = SeqIO.parse("out.gbk", "genbank")
+    assert (ring.annotations["topology"], line.annotations["topology"]) == ("circular", "linear")
+    assert 78 <= len(ring.features) <= 81 and sum(len(each.location.parts) > 1 for each in ring.features) == 1
+    written = zip(ring.features, SeqIO.parse("out.fna", "fasta"), SeqIO.parse("out.faa", "fasta"), strict=False)
+    for feature, bases, protein in written:
+        assert feature.extract(ring.seq) == bases.seq
+        assert bases.seq.translate(11, cds=True) == protein.seq == feature.qualifiers["translation"][0]
+
+
+def test_an_ambiguous_codon_is_translated_if_its_readings_agree(found):
+    gene = max((each for each in found if each.strand == "+"), key=lambda each: each.score)
+    changed = SEQUENCE[: gene.start + 30] + "GGNGANGAR" + SEQUENCE[gene.start + 39 :]
+    again = find_genes({"one": changed}, grammar=found.grammar, max_rounds=0)
+    assert next(each.protein[10:13] for each in again if each.end == gene.end) == "GXE"
 
 
 @pytest.mark.parametrize("grammar", ["mm", "i3pmc"])
@@ -252,13 +286,13 @@ def test_bad_arguments_are_refused_with_their_cause(found):
         filter_genes(replace(found, genes=()))
 
 
-@pytest.mark.parametrize(("name", "code", "prodigal"), [("synechocystis", 11, 0.9655), ("mmycoides", 4, 0.9797)])
-def test_real_genomes_are_annotated_as_well_as_by_prodigal(xrate, shared, name, code, prodigal):
+@pytest.mark.parametrize(("name", "prodigal"), [("synechocystis", 0.9655), ("mmycoides", 0.9797)])
+def test_real_genomes_are_annotated_as_well_as_by_prodigal(xrate, shared, name, prodigal):
     def stops(path):
         genes = read_intervals(str(path))
         return {(gene.sequence, gene.strand, gene.end if gene.strand == "+" else gene.start) for gene in genes}
 
-    predicted = stops(write("out.gff", xgene(xrate, shared / f"data/bacteria/{name}.fa.gz", "--genetic-code", code)))
+    predicted = stops(write("out.gff", xgene(xrate, shared / f"data/bacteria/{name}.fa.gz")))
     annotated = stops(shared / f"data/bacteria/{name}.gff3.gz")
     f1 = 2 * len(predicted & annotated) / (len(predicted) + len(annotated))
     assert f1 > prodigal

@@ -16,7 +16,7 @@ _GRAMMARS_WRITTEN = ("expand", "train")
 _OUTPUTS = (
     *("training_log", "json", "gff", "bed", "wiggle", "bedgraph", "pairs", "report"),
     *("ancestors", "alternatives", "site_rates"),
-    *("write_model", "write_trees", "proteins", "output"),
+    *("write_model", "write_trees", "proteins", "nucleotides", "genbank", "output"),
     *("table", "sites", "branches", "pairwise", "figure", "checkpoint"),
     *("scores", "conservation", "elements"),
 )

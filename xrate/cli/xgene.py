@@ -5,8 +5,10 @@ from contextlib import ExitStack
 from types import SimpleNamespace
 
 from xrate.analysis.genes import FilteredGenes, Genes, filter_genes, find_genes
+from xrate.cli.arguments import refuse
+from xrate.cli.paths import takes_stdout
 from xrate.model.errors import XrateError
-from xrate.report.genes import filtered_gff_text, gff_text, write_proteins
+from xrate.report.genes import filtered_gff_text, gff_text, write_nucleotides, write_proteins
 
 
 def _find(arguments: SimpleNamespace) -> Genes:
@@ -21,16 +23,25 @@ def _find(arguments: SimpleNamespace) -> Genes:
         genetic_code=arguments.genetic_code,
         train_on=arguments.train_on,
         max_rounds=arguments.maxrounds,
+        circular=bool(arguments.circular),
     )
     if arguments.proteins:
         write_proteins(genes, arguments.proteins)
-    sys.stdout.write(gff_text(genes))
+    if arguments.nucleotides:
+        write_nucleotides(genes, arguments.nucleotides)
+    if arguments.genbank:
+        from xrate.report.genbank import write_genbank
+
+        write_genbank(genes, arguments.genbank)
+    if not takes_stdout(arguments):
+        sys.stdout.write(gff_text(genes))
     return genes
 
 
 def _filter(arguments: SimpleNamespace) -> FilteredGenes:
     if arguments.files or arguments.proteins:
         raise XrateError("--filter reads only the predictions, so it takes no genome and gives no proteins")
+    refuse(arguments, ["nucleotides", "genbank", "circular"], "does not go with --filter, which reads no genome")
     if arguments.genetic_code:
         raise XrateError("--filter reads only the predictions, so it takes no --genetic-code")
     filtered = filter_genes(

@@ -27,7 +27,10 @@ def _probability(text: str) -> float:
 OPTIONS: Groups = {
     "Finding genes": [
         Option("--proteins", "also write the proteins as FASTA", "FILE"),
-        Option("--genetic-code", "NCBI table, by number or name [a trained grammar's, or 11]", "CODE"),
+        Option("--nucleotides", "also write the genes' bases as FASTA", "FILE"),
+        Option("--genbank", "also write the sequences with their genes, as GenBank", "FILE"),
+        Option("--circular", "every sequence is a circle [those with circular=true in the header]"),
+        Option("--genetic-code", "NCBI table, by number or name [a trained grammar's, or 11 or 4]", "CODE"),
         Option("--train-on", "train on the CDS features of this GFF or GTF", "FILE"),
     ],
     "Filtering": [

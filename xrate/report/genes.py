@@ -1,4 +1,4 @@
-"""Genes as GFF3, and their proteins as FASTA."""
+"""Genes as GFF3, and their proteins and bases as FASTA."""
 
 import os
 
@@ -30,6 +30,10 @@ def gff_text(genes: Genes) -> str:
     for contig in genes.contigs:
         if contig.length:
             lines.append(f"##sequence-region {sequence_id(contig.name)} 1 {contig.length}")
+    for contig in genes.contigs:
+        if contig.length and contig.name in genes.circles:
+            landmark = gff_attributes([("ID", contig.name), ("Is_circular", "true")])
+            lines.append(gff_line(gff_prefix(contig.name, "xgene", "region"), 0, contig.length, None, landmark))
     for gene in genes:
         prefix = gff_prefix(gene.contig, "xgene", "CDS")
         bits = round(gene.score / LOG_2, 2)
@@ -43,6 +47,10 @@ def protein_text(genes: Genes) -> str:
 
 def write_proteins(genes: Genes, path: str | os.PathLike[str]) -> None:
     write_text(os.fspath(path), protein_text(genes))
+
+
+def write_nucleotides(genes: Genes, path: str | os.PathLike[str]) -> None:
+    write_text(os.fspath(path), "".join(format_fasta(gene.name, gene.sequence) for gene in genes))
 
 
 def filtered_gff_text(filtered: FilteredGenes) -> str:

@@ -19,6 +19,9 @@ from xrate.model.text import reverse_complement
 _SHORTEST_GAP = "N" * 20
 _GAP = re.compile(_SHORTEST_GAP + "+")
 _TO_UPPER_CASE_DNA = str.maketrans("acgtunxrykmbdhvswUX?-._", "ACGTTNNRYKMBDHVSWTNNNNN")
+_SAID_TO_BE_CIRCULAR = re.compile(r"\b(circular=(true|yes|y)|topology=circular)\b", re.IGNORECASE)
+_LONGEST_WRAP = 30_000
+_PIECES_IN_SAMPLE = 20
 
 # One FASTA file, several, or sequences by name.
 Sequences = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | Mapping[str, Any]
@@ -28,27 +31,40 @@ class Contig(NamedTuple):
     name: str
     sequence: str
     origin: Origin = NOWHERE
+    is_circular: bool = False
+
+    @property
+    def wrap(self) -> int:
+        """How many bases of a circle are repeated at each end."""
+        return min(len(self.sequence), _LONGEST_WRAP) if self.is_circular else 0
+
+    def unrolled(self) -> str:
+        return self.sequence[len(self.sequence) - self.wrap :] + self.sequence + self.sequence[: self.wrap]
 
 
-def read_contigs(sequences: Sequences) -> list[Contig]:
+def read_contigs(sequences: Sequences, circular: bool = False) -> list[Contig]:
+    """All are circles if `circular`, and otherwise those whose headers say so."""
     if isinstance(sequences, (str, os.PathLike)):
         sequences = [sequences]
     contigs = []
     if isinstance(sequences, Mapping):
         for name, sequence in sequences.items():
-            contigs.append(Contig(str(name), str(sequence)))
+            contigs.append(Contig(str(name), str(sequence), is_circular=circular))
     else:
         for given in sequences:
             path = os.fspath(given)
             for record in read_fasta(path):
-                contigs.append(Contig(record.name, record.sequence, Origin(display_path(path), record.line)))
+                is_circular = circular or bool(_SAID_TO_BE_CIRCULAR.search(record.description))
+                contigs.append(
+                    Contig(record.name, record.sequence, Origin(display_path(path), record.line), is_circular)
+                )
     if not contigs:
         raise AlignmentError("no sequence was given")
     return contigs
 
 
 class Places(NamedTuple):
-    """Stretches of the contigs: half-open, and counted from 0 on the forward strand."""
+    """Stretches of the contigs: half-open, and counted from 0 on the forward strand. A circle's may pass its ends."""
 
     contigs: np.ndarray
     lefts: np.ndarray
@@ -102,17 +118,20 @@ class Assembly:
     """`text` is the contigs' forward strands, and then the reverse complement of all that.
 
     Each contig has `margin` columns of missing data on both sides, so that a model may look that far beyond its ends.
-    A gap of Ns hides the reading frame, so it becomes missing data too.
+    A gap of Ns hides the reading frame, so it becomes missing data too. A circle is unrolled beyond both its ends.
     """
 
     def __init__(self, contigs: Sequence[Contig], alphabet: Alphabet, margin: int) -> None:
         self.contigs = contigs
         self.alphabet = alphabet
+        self.margin = margin
         self.contig_numbers = _number_contigs(contigs)
         self.contig_lengths = np.array([len(contig.sequence) for contig in contigs])
-        self.contig_starts = np.cumsum(self.contig_lengths + margin) - self.contig_lengths  # in `text`
+        self.wraps = np.array([contig.wrap for contig in contigs])
+        unrolled_lengths = self.contig_lengths + 2 * self.wraps
+        self.contig_starts = np.cumsum(unrolled_lengths + margin) - unrolled_lengths  # in `text`
 
-        sequences = [contig.sequence for contig in contigs]
+        sequences = [contig.unrolled() for contig in contigs]
         forward = (NO_DATA * margin).join(["", *sequences, ""]).translate(_TO_UPPER_CASE_DNA)
         if _SHORTEST_GAP in forward:  # far quicker than the search by a pattern
             forward = _GAP.sub(lambda gap: NO_DATA * len(gap[0]), forward)
@@ -131,6 +150,15 @@ class Assembly:
                 Alignment({contig.name: row}, origin=contig.origin).encode(self.alphabet)
             raise
 
+    def sample(self, bases: int) -> "Assembly":
+        """Itself, or if it is longer than this, pieces from all along it."""
+        if self.strand_length <= bases:
+            return self
+        size = bases // _PIECES_IN_SAMPLE
+        starts = np.linspace(0, self.strand_length - size, _PIECES_IN_SAMPLE).astype(int).tolist()
+        pieces = [Contig(str(start), self.text[start : start + size]) for start in starts]
+        return Assembly(pieces, self.alphabet, self.margin)
+
     def _mirrored(self, stretches: Stretches, where: np.ndarray) -> Stretches:
         """With the chosen stretches moved to the other strand."""
         starts = np.where(where, len(self.text) - stretches.ends, stretches.starts)
@@ -144,10 +172,10 @@ class Assembly:
     def places(self, stretches: Stretches) -> Places:
         lefts, rights = self.on_forward_strand(stretches)
         contigs = np.searchsorted(self.contig_starts, lefts, side="right") - 1
-        offsets = self.contig_starts[contigs]
+        offsets = self.contig_starts[contigs] + self.wraps[contigs]
         return Places(contigs, lefts - offsets, rights - offsets, stretches.starts >= self.strand_length)
 
     def stretches(self, places: Places) -> Stretches:
         """The inverse of `places`."""
-        offsets = self.contig_starts[places.contigs]
+        offsets = self.contig_starts[places.contigs] + self.wraps[places.contigs]
         return self._mirrored(Stretches(places.lefts + offsets, places.rights + offsets), places.is_reverse)

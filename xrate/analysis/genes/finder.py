@@ -7,10 +7,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from xrate.analysis.arguments import PathLike, require_counts
 from xrate.analysis.genes.assembly import Assembly, Sequences, read_contigs
 from xrate.analysis.genes.background import SAMPLE_STEP
 from xrate.analysis.genes.evidence import upstream_bases
+from xrate.analysis.genes.genetic_code import likeliest_code
 from xrate.analysis.genes.grammars import (
     CODING,
     START,
@@ -38,20 +41,24 @@ def find_genes(
     genetic_code: str | int | None = None,
     train_on: PathLike | None = None,
     max_rounds: int | None = None,
+    circular: bool = False,
 ) -> Genes:
     """The genes of one FASTA file, of several, or of a mapping from names to sequences.
 
     `grammar` is the model of one gene, and `options` sets its `&option`s. It is trained for `max_rounds` (2) on the
     genes in the GFF, GTF or BED file `train_on`, or else on the genome's own long open reading frames.
-    `genetic_code` is an NCBI table: by default the one that the grammar records, or else 11.
+    `genetic_code` is an NCBI table: by default the one that the grammar records, or else 11 or 4, as the genome shows.
+    With `circular`, every sequence is a circle, and otherwise those whose headers say `circular=true`.
     """
     require_counts(max_rounds=max_rounds)
     rounds = _DEFAULT_ROUNDS if max_rounds is None else max_rounds
     asked_code = None if genetic_code is None else str(genetic_code)
 
-    contigs = read_contigs(sequences)
+    contigs = read_contigs(sequences, circular)
     start_grammar = load_preset(START)
     assembly = Assembly(contigs, start_grammar.alphabet, margin=upstream_bases(start_grammar) + 3)
+    if asked_code is None and grammar is None:
+        asked_code = likeliest_code(assembly)
 
     # The macros need only the genome's composition.
     sample = Alignment({"": assembly.text[: assembly.strand_length : SAMPLE_STEP]})
@@ -62,16 +69,35 @@ def find_genes(
     candidates = find_candidates(assembly, code)
     known = None if train_on is None else annotated_candidates(candidates, os.fspath(train_on))
     chosen, trained = train_and_select(candidates, coding.definition, start_grammar, code, rounds, known)
+    chosen = _once_round(chosen)
     log.info(f"Found {len(chosen.candidates):,} genes")
 
-    lengths = tuple(ContigLength(contig.name, len(contig.sequence)) for contig in contigs)
-    return Genes(tuple(_as_genes(chosen, code)), lengths, coding.holding(replace(trained, genetic_code=code)), code)
+    return Genes(
+        genes=tuple(_as_genes(chosen, code)),
+        contigs=tuple(ContigLength(contig.name, len(contig.sequence)) for contig in contigs),
+        grammar=coding.holding(replace(trained, genetic_code=code)),
+        genetic_code=code,
+        sequences={contig.name: contig.sequence for contig in contigs},
+        circles=frozenset(contig.name for contig in contigs if contig.is_circular),
+    )
+
+
+def _once_round(chosen: Scored) -> Scored:
+    """Of the copies of a gene on an unrolled circle, the one that stops within the contig. They stay in order."""
+    assembly = chosen.candidates.assembly
+    contigs, lefts, rights, is_reverse = assembly.places(chosen.candidates.observed())
+    lengths = assembly.contig_lengths[contigs]
+    stops = np.where(is_reverse, lefts, rights - 1)
+    kept = np.flatnonzero((stops >= 0) & (stops < lengths) & (rights - lefts <= lengths))
+    return chosen.only(kept[np.lexsort(((lefts % lengths)[kept], contigs[kept]))])
 
 
 def _as_genes(chosen: Scored, genetic_code: str) -> Iterator[Gene]:
     candidates = chosen.candidates
     assembly = candidates.assembly
-    places = assembly.places(candidates.observed())
+    observed = candidates.observed()
+    places = assembly.places(observed)
+    turns = places.lefts // assembly.contig_lengths[places.contigs] * assembly.contig_lengths[places.contigs]
     genes_so_far: Counter[str] = Counter()
     for number, protein in enumerate(translate(candidates, genetic_code)):
         contig = assembly.contigs[places.contigs[number]].name
@@ -81,12 +107,13 @@ def _as_genes(chosen: Scored, genetic_code: str) -> Iterator[Gene]:
         yield Gene(
             name=f"{contig}_{genes_so_far[contig]}",
             contig=contig,
-            start=int(places.lefts[number]),
-            end=int(places.rights[number]),
+            start=int(places.lefts[number] - turns[number]),
+            end=int(places.rights[number] - turns[number]),
             strand="-" if places.is_reverse[number] else "+",
             score=float(chosen.log_odds[number]),
             start_codon=None if lacks_start else assembly.text[first_base : first_base + 3],
             partial_start=lacks_start,
             partial_stop=bool(candidates.partial_stops[number]),
             protein=protein,
+            sequence=assembly.text[observed.starts[number] : observed.ends[number]],
         )

@@ -184,11 +184,13 @@ def annotated_candidates(candidates: Candidates, path: str) -> Candidates:
 
 
 def translate(genes: Candidates, genetic_code: str) -> list[str]:
-    """Each one's protein. Any start codon reads as M, and an ambiguous codon as X."""
+    """Each one's protein. Any start codon reads as M, and an ambiguous codon as X unless all its readings agree."""
     alphabet = genes.assembly.alphabet
     amino_acids = np.full((len(alphabet.weights),) * 3, ord("X"), np.uint8)
-    for codon, amino_acid in codon_table(genetic_code).items():
-        amino_acids[codon_symbols(alphabet, codon)] = ord(amino_acid)
+    table = codon_table(genetic_code)
+    for amino_acid in set(table.values()):
+        codons = [codon for codon in table if table[codon] == amino_acid]
+        amino_acids[_always_reads_as(alphabet, codons)] = ord(amino_acid)
 
     proteins = []
     for start, end, lacks_start in zip(genes.starts, genes.ends, genes.partial_starts, strict=True):

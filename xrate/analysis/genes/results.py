@@ -1,6 +1,6 @@
 """What finding and filtering genes give. Positions count from 0 on the forward strand, and ends are exclusive."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -14,13 +14,14 @@ class Gene(NamedTuple):
     name: str  # the contig's name and a serial number
     contig: str
     start: int
-    end: int
+    end: int  # beyond the contig's length if the gene crosses the origin of a circle
     strand: str  # "+" or "-"
     score: float  # the log-odds that it is a gene, in nats
     start_codon: str | None  # None if `partial_start`
     partial_start: bool  # it lacks its start codon
     partial_stop: bool  # it lacks its stop codon
     protein: str
+    sequence: str  # its bases, on its own strand
 
 
 class ContigLength(NamedTuple):
@@ -36,6 +37,8 @@ class Genes(Sequence[Gene]):
     contigs: tuple[ContigLength, ...]
     grammar: PhyloGrammar
     genetic_code: str  # an NCBI table's number
+    sequences: Mapping[str, str]  # the contigs', by name
+    circles: frozenset[str]  # the names of those that are circular
 
     def __len__(self) -> int:
         return len(self.genes)

@@ -114,10 +114,9 @@ def select(candidates: Candidates, scores: Array) -> Array:
 
     # The contigs are laid on one line, far apart.
     assembly = candidates.assembly
-    places = assembly.places(candidates[hopeful].observed())
-    offsets = assembly.contig_starts[places.contigs] + FAR * places.contigs
-    lefts = places.lefts + offsets
-    rights = places.rights + offsets
+    stretches = candidates[hopeful].observed()
+    places = assembly.places(stretches)
+    lefts, rights = np.array(assembly.on_forward_strand(stretches)) + FAR * places.contigs
 
     order = np.argsort(rights, kind="stable")
     in_order = hopeful[order]

@@ -111,6 +111,11 @@ def _first_pass(candidates: Candidates, background: Background, genetic_code: st
     return Scored(orfs, coding).only(select(orfs, scores))
 
 
+def first_pass_log_odds(candidates: Candidates, genetic_code: str) -> float:
+    """The coding log-odds of all the genes of a first pass."""
+    return float(_first_pass(candidates, Background(candidates.assembly, genetic_code), genetic_code).log_odds.sum())
+
+
 def _compatible_with(candidates: Candidates, genes: Candidates) -> Candidates:
     """Less those of other ORFs that could not lie beside these genes, whichever starts the genes turn out to have."""
     assembly = candidates.assembly
