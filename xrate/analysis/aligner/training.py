@@ -26,7 +26,7 @@ from xrate.runtime.threads import parallel_map
 log = logging.getLogger("xrate")
 
 _STRUCTURE_ROW = "SS_cons"
-_UNALIGNED_MARGIN = 16
+_TRAINING_MARGIN = 16
 
 
 class AlignerFit(NamedTuple):
@@ -98,12 +98,12 @@ def _given_task(parser: Parser, sample: _Sample) -> Task:
 
 
 def _free_task(parser: Parser, sample: _Sample) -> Task:
-    """At the distance that aligning would find. A pair HMM has all the room that it had at first."""
-    found, distances = parser.fit(sample.members)
-    task = found.task._replace(spacing=spacing_of(distances)) if not parser.aligner.needs_guide else found.task
+    """As aligning would parse it. Training moves the likely paths, so a pair HMM's band gets more room."""
+    (task, *_), distances = parser.fit(sample.members)
     if parser.aligner.needs_guide:
         return parser.with_folds(task)
-    return task._replace(bands=[band.widened(_UNALIGNED_MARGIN) for band in task.bands] if task.bands else None)
+    bands = task.bands and [band.widened(_TRAINING_MARGIN) for band in task.bands]
+    return task._replace(spacing=spacing_of(distances), bands=bands)
 
 
 def _tasks(parser: Parser, sample: _Sample, unaligned: bool, discriminative: bool) -> Iterator[Task]:

@@ -18,7 +18,7 @@ Hints = tuple[Array, Array]  # places of two sequences that are probably aligned
 
 log = logging.getLogger("xrate")
 
-WHOLE_CELLS = 1_500_000  # a larger lattice is banded, if it has enough anchors or is very large
+WHOLE_CELLS = 250_000  # a larger lattice is banded, if it has enough anchors or is very large
 _WELL_ANCHORED = 0.05
 _MOST_WHOLE_CELLS = 50_000_000
 _MARGIN = 16
