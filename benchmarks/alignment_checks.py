@@ -81,19 +81,29 @@ def accuracy(data):
         print(name, "SP", mean_score(results), "claimed", means[0].round(2), "right", means[1].round(2), flush=True)
 
 
+def beside(results, others):
+    """The mean SP of the results, and its standard error as a difference from the others'."""
+    gains = np.array([one.sum_of_pairs - other.sum_of_pairs for one, other in zip(results, others, strict=True)])
+    return f"{mean_score(results)} (SE {gains.std(ddof=1) / len(gains) ** 0.5:.3f})"
+
+
 def structure(data):
     distant = [each for each in xrate.read_alignments(data / "alignment/bralibase.stk.gz") if identity(each) < 0.6]
     plain, folded = judged(distant), judged(distant, structure=True)
-    gains = np.array([one.sum_of_pairs - other.sum_of_pairs for one, other in zip(folded, plain, strict=True)])
-    error = gains.std(ddof=1) / len(gains) ** 0.5
-    print(f"{len(distant)} under 60% identity: {mean_score(plain)}; --structure {mean_score(folded)} (SE {error:.3f})")
+    print(f"{len(distant)} under 60% identity: {mean_score(plain)}; --structure {beside(folded, plain)}")
 
 
 def triples(data):
-    """`triple` and the pair HMM round lg have the same chain, and both were trained by likelihood."""
-    small = [each for each in xrate.read_alignments(data / "alignment/balibase.stk.gz") if len(each.rows) <= 5]
-    for grammar in ("lg", "triple", "pair-protein"):
-        print(f"{len(small)} families of at most 5: {grammar} {mean_score(judged(small, grammar))}", flush=True)
+    """The like of `triple` for pairs has the same chain and training set, one length of gap, and no cheap ends."""
+    training = data / "alignment/homstrad_train.stk.gz"
+    pair = xrate.train_aligner("lg", training, samples_per_family=1, max_rounds=0).grammar
+    pair = pair.with_fixed("mu", **{"gaps.long": 1e-9, "gaps.overhang": 1e-9})
+    pair = xrate.train_aligner(pair, training, samples_per_family=2, max_rounds=10).grammar
+    small = [each for each in xrate.read_alignments(data / "alignment/balibase.stk.gz") if len(each.rows) <= 15]
+    by_pairs = judged(small, pair)
+    print(f"{len(small)} families of at most 15: pairs {mean_score(by_pairs)}")
+    for grammar in ("triple", "pair-protein"):
+        print(grammar, beside(judged(small, grammar), by_pairs), flush=True)
 
 
 def residue_pairs(alignment, structure):

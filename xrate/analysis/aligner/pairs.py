@@ -83,7 +83,7 @@ class Plan(NamedTuple):
     @staticmethod
     def of(aligner: Aligner, symbols: Sequence[Array]) -> "Plan":
         count = len(symbols)
-        if count <= _HUBS + 1:
+        if count <= 2 * _HUBS:  # hubs would spare almost nothing
             return Plan(list(combinations(range(count), 2)), list(range(count)))
         sampling = Sampling.of(aligner)
         distances = _word_distances(symbols, len(aligner.grammar.alphabet.tokens))

@@ -171,6 +171,22 @@ def _narrowed(setting: TapeSetting, pair: tuple[int, int], matches: Matches, ban
     return band
 
 
+def _through_third(
+    setting: TapeSetting, pair: tuple[int, int], third: int, guide: Callable[[int, int], Guidance]
+) -> Band:
+    """Round the places of the two that are best aligned to the same place of the third.
+
+    With this, the three bands of a triple have paths in common, however much its pairs disagree.
+    """
+    lengths = setting.texts.lengths
+    (places, i), (other_places, j) = (
+        heaviest_chain(SparseRows.of(*guide(third, member).matches, (lengths[third], lengths[member])))
+        for member in pair
+    )
+    _, own, other = np.intersect1d(places, other_places, assume_unique=True, return_indices=True)
+    return _band_round(setting, pair, i[own], j[other])
+
+
 def guided_task(
     setting: TapeSetting, members: tuple[int, ...], guide: Callable[[int, int], Guidance]
 ) -> tuple[Task, tuple[float, ...]]:
@@ -185,7 +201,8 @@ def guided_task(
             cells = min(_FOLDED_CELLS_PER_LETTER * max(band.shape), _MOST_FOLDED_CELLS)
             bands.append(_narrowed(setting, pair, matches, band, cells))
         else:
-            bands.append(band.widened(1))
+            (third,) = set(members).difference(pair)
+            bands.append(band.joined(_through_third(setting, pair, third, guide)).widened(1))
         distances.append(distance)
     return Task(members, spacing_of(distances), bands), tuple(distances)
 
