@@ -69,16 +69,20 @@ def mean_score(results):
     return f"{np.mean([each.sum_of_pairs for each in results]):.3f}"
 
 
+def calibration(results, core_only):
+    """How often residues are right, by their confidence."""
+    counted = [(each, (each.claimed > 0) & (each.is_core | (not core_only))) for each in results]
+    claimed = np.concatenate([each.confidence[which] for each, which in counted])
+    right = np.concatenate([each.right[which] / each.claimed[which] for each, which in counted])
+    bins = np.digitize(claimed, [0.3, 0.5, 0.7, 0.9])
+    return (np.bincount(bins, right) / np.bincount(bins)).round(2)
+
+
 def accuracy(data):
-    """SP, and how often residues of each confidence are right. Only core columns can be judged."""
     for name in SETS:
         results = judged(xrate.read_alignments(data / f"alignment/{name}.stk.gz"))
-        counted = [(each, each.is_core & (each.claimed > 0)) for each in results]
-        claimed = np.concatenate([each.confidence[which] for each, which in counted])
-        right = np.concatenate([each.right[which] / each.claimed[which] for each, which in counted])
-        bins = np.digitize(claimed, [0.3, 0.5, 0.7, 0.9])
-        means = [np.bincount(bins, amounts) / np.bincount(bins) for amounts in (claimed, right)]
-        print(name, "SP", mean_score(results), "claimed", means[0].round(2), "right", means[1].round(2), flush=True)
+        core, every = calibration(results, core_only=True), calibration(results, core_only=False)
+        print(f"{name}: SP {mean_score(results)}; right in core columns {core}, and in all {every}", flush=True)
 
 
 def beside(results, others):
@@ -182,7 +186,7 @@ def _planted_repeats(rng, count):
 
 def _repeats_by_both(sequence):
     write_fasta("in.fa", {"in": sequence})
-    command = ["trf", "in.fa", "2", "7", "7", "80", "10", "50", "100", "-h", "-ngs"]
+    command = ["trf", "in.fa", "2", "7", "7", "80", "10", "50", "500", "-h", "-ngs"]
     lines = subprocess.run(command, capture_output=True, text=True, check=False).stdout.splitlines()[1:]
     (ours,) = xrate.annotate("repeats", xrate.read_alignments("in.fa", unaligned=True), posteriors=False)
     by_trf = [(int(line.split()[0]) - 1, int(line.split()[1])) for line in lines]

@@ -5,7 +5,7 @@ from itertools import combinations, product
 
 import numpy as np
 import pytest
-from builders import chain, grammar, load, random_chain, rule, stockholm, write
+from builders import chain, grammar, load, random_chain, read, rule, stockholm, write
 from tape_samples import Enumeration, pair_hmm, pair_scfg, setting_for, triple_hmm, whole_task
 
 import xrate as api
@@ -176,6 +176,15 @@ def test_training_recovers_what_simgram_drew_from(xrate, options):
     found = api.load_grammar("fit.eg").parameters
     assert found["opens"] == pytest.approx(0.04, rel=0.3)
     assert found["goes_on"] == pytest.approx(0.7, abs=0.08)
+
+
+def test_a_context_free_grammar_learns_the_pairs_of_a_reference():
+    text = pair_scfg(np.random.default_rng(10))
+    reference = read(stockholm(["ggca-agcc", "gtcatagac"], SS_cons="<<<...>>>"))
+    fit = api.train_aligner(text, reference, discriminative=True, penalty=0.01, max_rounds=25)
+    assert fit.history[0] < -5 and -2 < fit.history[-1] < 0
+    found = api.align(reference, fit.grammar).alignment
+    assert (found.rows["A"], found.gc["SS_cons"]) == ("GGCA-AGCC", "<<<___>>>")
 
 
 @pytest.mark.parametrize("distance", [0.05, 0.5])

@@ -116,10 +116,11 @@ def _multiply(
 
 
 @kernel
-def _chain(scores: SparseRows, totals: Array, earlier: Array, best_totals: Array, best_entries: Array) -> None:
+def _chain(scores: SparseRows, totals: Array, earlier: Array, best_totals: Array, best_entries: Array) -> int:
     """total[entry] = its score + the largest total in an earlier row and column, whose entry is its `earlier` one.
 
-    `best_totals` is a Fenwick tree of the largest total in each run of columns.
+    `best_totals` is a Fenwick tree of the largest total in each run of columns. Returns the length of the best chain,
+    which is left in `best_entries`, last first.
     """
     for row in range(len(scores.starts) - 1):
         for entry in range(scores.starts[row], scores.starts[row + 1]):
@@ -139,17 +140,22 @@ def _chain(scores: SparseRows, totals: Array, earlier: Array, best_totals: Array
                 best_totals[node] = totals[entry]
                 best_entries[node] = entry
                 node += node & -node
+    entry = -1
+    for other in range(len(totals)):
+        if entry < 0 or totals[other] > totals[entry]:
+            entry = other
+    length = 0
+    while entry >= 0:
+        best_entries[length] = entry
+        entry = earlier[entry]
+        length += 1
+    return length
 
 
 def heaviest_chain(scores: SparseRows) -> tuple[Array, Array]:
-    """The rows and columns, both rising, of the entries with the largest sum. No entry may be repeated."""
-    totals = np.empty(len(scores.values))
-    earlier = np.empty(len(totals), np.int64)
-    _chain(scores, totals, earlier, np.zeros(scores.width + 1), np.empty(scores.width + 1, np.int64))
-    entries = []
-    entry = totals.argmax() if len(totals) else -1
-    while entry >= 0:
-        entries.append(entry)
-        entry = earlier[entry]
-    chain = np.array(entries[::-1], np.int64)
+    """The rows and columns, both rising, of the entries with the largest sum. A repeated entry counts only once."""
+    count = len(scores.values)
+    entries = np.empty(scores.width + 1, np.int64)
+    length = _chain(scores, np.empty(count), np.empty(count, np.int64), np.zeros(scores.width + 1), entries)
+    chain = entries[:length][::-1]
     return np.searchsorted(scores.starts, chain, "right") - 1, scores.columns[chain].astype(np.int64)

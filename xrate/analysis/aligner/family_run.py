@@ -116,7 +116,8 @@ class FamilyRun:
         for (one, other), each in found.items():
             if each.log_weight == -math.inf:
                 names = f"{self.names[one]} and {self.names[other]}"
-                raise AlignmentError(f"the grammar {self.model.grammar.name} cannot produce {names}")
+                hint = "; --codons allows stop codons" if self.model.stride == 3 else ""
+                raise AlignmentError(f"the grammar {self.model.grammar.name} cannot produce {names}{hint}")
         return found
 
     def _null_scorer(self, null: PhyloGrammar) -> Callable[[tuple[int, ...]], float]:
