@@ -116,6 +116,7 @@ def test_mrna_labels_pairs_and_codon_positions(xrate):
         (stems, "must be an HMM"),
         (two_zones, "both grammars of this product annotate the row ZONE"),
         (lambda rng: NEUTRAL.replace("(update-rules 0)", "(residue-error 0.1)"), "has a residue error"),
+        (lambda rng: NEUTRAL.replace("(update-rules 0)", "(tapes 2)"), "has tapes"),
         (
             lambda rng: f"(grammar (name test) {rule('S', 'X Y S*')}{rule('S*', '')}{random_chain('X Y', rng)})",
             "no rates",

@@ -38,6 +38,8 @@ class ColumnModel:
 def _obstacle(grammar: Grammar) -> str:
     """What the grammar has that a product cannot, if anything."""
     emissions = [each.emission for each in grammar.nonterminals if each.emission]
+    if grammar.tapes or any(each.context_distance > 1 for each in emissions):
+        return "tapes, or context at a distance"
     if grammar.hybrids or any(chain.space.classes for chain in grammar.chains):
         return "hybrid chains or hidden classes"
     if grammar.reporting.tracks or any(each.votes or each.features for each in grammar.nonterminals):
