@@ -89,7 +89,9 @@ def aligned_rows(records: Sequence[Record], entries: Sequence[Entry], path: str)
     rows = Rows(Origin(path, records[0].line))
     for record, entry in zip(records, entries, strict=True):
         rows.add_row(record.name, record.line, entry.pieces())
-    alignment = rows.alignment(hint="; if these sequences are not aligned, say --unaligned")
+    alignment = rows.alignment(
+        hint="; if these sequences are not aligned, align them with xalign, or for xrate and xfold say --unaligned"
+    )
     return replace(alignment, gs=descriptions(records))
 
 

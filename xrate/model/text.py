@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+_SHARE_OF_BASES = 0.9
+_SHARE_AMONG_AMBIGUITY_CODES = 0.6
 _COMPLEMENT = str.maketrans("ACGTURYKMBVDHacgturykmbvdh", "TGCAAYRMKVBHDtgcaayrmkvbhd")
 
 
@@ -28,3 +30,14 @@ def sizes_of(texts: Sequence[str]) -> np.ndarray:
 def reverse_complement(text: str) -> str:
     """Of DNA or RNA. Biopython has this too, but importing it takes longer than most runs."""
     return text.translate(_COMPLEMENT)[::-1]
+
+
+def kind_of_letters(text: str) -> str:
+    """One of "protein", "rna" and "dna". Gaps and unknown residues do not count."""
+    text = text.lower()
+    counts = {letter: text.count(letter) for letter in set(text) if letter.isalpha() and letter not in "nx"}
+    # A stray letter among bases is an error, and no reason to take them for amino acids.
+    needed = _SHARE_AMONG_AMBIGUITY_CODES if counts.keys().isdisjoint("eflipq") else _SHARE_OF_BASES
+    if sum(counts.get(base, 0) for base in "acgtu") < needed * sum(counts.values()):
+        return "protein"
+    return "rna" if counts.get("u", 0) > counts.get("t", 0) else "dna"

@@ -3,25 +3,22 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from pathlib import PurePath
 from typing import NamedTuple
 
 import numpy as np
 
 from xrate.analysis.arguments import PathLike
 from xrate.formats.alignments import read_families
-from xrate.formats.files import STANDARD_STREAM
+from xrate.formats.files import STANDARD_STREAM, file_stem
 from xrate.formats.rows import row_name
 from xrate.model.alignment import Alignment
 from xrate.model.alphabet import DEFAULT_GAPS, Alphabet
 from xrate.model.errors import AlignmentError, XrateError
-from xrate.model.text import code_points
+from xrate.model.text import code_points, kind_of_letters
 
 FamilyLike = PathLike | Mapping[str, str] | Alignment
 
 _NOT_LETTERS = "~!"  # other aligners pad fragments and frameshifts with these
-_SHARE_OF_BASES = 0.9
-_SHARE_AMONG_AMBIGUITY_CODES = 0.7
 
 
 class Family(NamedTuple):
@@ -44,13 +41,7 @@ class Family(NamedTuple):
     @property
     def kind(self) -> str:
         """One of "protein", "rna" and "dna"."""
-        letters = "".join(self.sequences.values()).lower()
-        known = len(letters) - sum(map(letters.count, "x?*"))
-        # A stray letter among bases is an error, and no reason to take them for amino acids.
-        needed = _SHARE_OF_BASES if set(letters) & set("eflipq") else _SHARE_AMONG_AMBIGUITY_CODES
-        if sum(map(letters.count, "acgtun")) < needed * known:
-            return "protein"
-        return "rna" if letters.count("u") > letters.count("t") else "dna"
+        return kind_of_letters("".join(self.sequences.values()))
 
     def encoded(self, alphabet: Alphabet) -> list[np.ndarray]:
         found = []
@@ -73,13 +64,6 @@ class Family(NamedTuple):
         return ~np.isin([code_points(row) for row in given.rows.values()], code_points(given.gaps + _NOT_LETTERS))
 
 
-def _named_after(alignment: Alignment, path: str) -> Alignment:
-    if path == STANDARD_STREAM or any(tag == "ID" for tag, _ in alignment.gf):
-        return alignment
-    name = row_name(PurePath(path.removesuffix(".gz")).stem)
-    return replace(alignment, gf=(("ID", name), *alignment.gf))
-
-
 def _outcomes(source: FamilyLike, format: str | None, gaps: str) -> Iterator[Alignment | XrateError]:
     if isinstance(source, Alignment):
         yield source
@@ -91,8 +75,8 @@ def _outcomes(source: FamilyLike, format: str | None, gaps: str) -> Iterator[Ali
             found = list(read_families(path, gaps, format))
         except XrateError as problem:
             found = [problem]
-        if len(found) == 1 and isinstance(found[0], Alignment):
-            found = [_named_after(found[0], path)]
+        if len(found) == 1 and isinstance(found[0], Alignment) and path != STANDARD_STREAM:
+            found = [found[0].with_default_name(row_name(file_stem(path)))]
         yield from found
     else:
         raise TypeError(f"expected a path, or a mapping from names to sequences, not {type(source).__name__}")

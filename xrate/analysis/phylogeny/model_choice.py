@@ -14,6 +14,7 @@ from xrate.learn.search.partition import Partition
 from xrate.learn.search.stages import unrooted
 from xrate.model.alignment import Alignment
 from xrate.model.errors import AlignmentError
+from xrate.model.text import kind_of_letters
 from xrate.phylo.tree_likelihood import PackedSites, TreeLikelihood
 
 _PAIRS = ["".join(pair) for pair in combinations("acgt", 2)]
@@ -22,7 +23,6 @@ _MOST_FREE_RATES = 10
 _WITHIN_REACH = 25.0  # of BIC, for an estimate that a fit may yet improve on
 _MATRICES_FITTED = 3
 _SHARE_OF_LOSS_THAT_STAYS = 0.7  # the expected substitutions shift to suit a simpler matrix
-_LEAST_SHARE_OF_BASES = 0.9
 
 
 class Candidate(NamedTuple):
@@ -36,14 +36,10 @@ class Candidate(NamedTuple):
 
 def first_model(alignment: Alignment) -> ModelString:
     """The one for the first tree, by whether the letters are bases or amino acids."""
-    text = "".join(alignment.rows.values()).lower()
-    letters = {letter: text.count(letter) for letter in set(text) if letter.isalpha() and letter not in "nx"}
-    if not letters:
+    text = "".join(alignment.rows.values())
+    if not any(letter.isalpha() and letter not in "nxNX" for letter in set(text)):
         raise AlignmentError(f"{alignment.name} has no bases or amino acids; other letters need -g", alignment.origin)
-    bases = sum(letters.get(base, 0) for base in "acgtu") / sum(letters.values())
-    could_be_bases = set(letters) <= set("acgturyswkmbdhv") and bases > 0.5
-    is_dna = could_be_bases or bases > _LEAST_SHARE_OF_BASES
-    return ModelString("GTR", "FO", rates="G4") if is_dna else ModelString("LG", rates="G4")
+    return ModelString("LG", rates="G4") if kind_of_letters(text) == "protein" else ModelString("GTR", "FO", rates="G4")
 
 
 @cache
