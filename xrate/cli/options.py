@@ -122,8 +122,7 @@ _EXAMPLES = {
         ("gene.stk -p m0 --fit-branches --json fit.json", "estimate dN/dS"),
     ),
     "xfold": (
-        ("hairpin.stk", "predict the consensus structure"),
-        ("hairpin.stk --significance", "and say whether it is real"),
+        ("hairpin.stk --significance", "predict the structure, and test it"),
         ("trna.fa --unaligned --dot-bracket", "fold each sequence alone"),
     ),
     "xprot": (
