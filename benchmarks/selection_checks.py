@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Whether the tests of selection can be trusted. Nothing here is timed.
 
-usage: selection_checks.py nulls [--count N] [--keep FOLDER] [TEST...]
+usage: selection_checks.py nulls [--first N] [--count N] [--keep FOLDER] [TEST...]
        selection_checks.py misfits [--count N] [--keep FOLDER] [TEST...]
        selection_checks.py restarts --data FOLDER [--first N] [--count N] [--rotate] [TEST...]
 
@@ -9,6 +9,7 @@ nulls     how often each test rejects data that were drawn from its null model
 misfits   the same if the synonymous rate varies and two bases can change at once, with and without --robust
 restarts  what ten random starts gain on parts of real genes; with --rotate each gene gets one test in turn
 
+--first is the first seed, or the first gene.
 With --keep, finished genes are kept in that folder, so a larger count goes on from a smaller one.
 """
 
@@ -51,17 +52,17 @@ def with_a_marked_branch(tree, rng):
     return replace(tree, labels=tuple("1" if node == marked else "" for node in range(len(tree))))
 
 
-def null_genes(test, options, values):
+def null_genes(test, options, values, first_seed):
     preset, own_values = NULLS[test]
     grammar = xrate.load_grammar(preset, options={"frequencies": "equal", **options})
     grammar = grammar.with_start(own_values | values)
-    for seed in range(10**6):
+    for seed in range(first_seed, 10**6):
         tree = with_a_marked_branch(xrate.read_tree(random_tree(ROWS, seed, 0.3)), np.random.default_rng(seed))
         yield from xrate.simulate(grammar, tree, count=GENES_ON_A_TREE, columns=3 * CODONS, seed=seed)
 
 
 def rejections(arguments, test, misfit, robust):
-    genes = islice(null_genes(test, *(MISFIT if misfit else ({}, {}))), arguments.count)
+    genes = islice(null_genes(test, *(MISFIT if misfit else ({}, {})), arguments.first), arguments.count)
     kept = arguments.keep and arguments.keep / f"{test}-{misfit:d}{robust:d}.checkpoint"
     study = xrate.test_selection(genes, test, robust=robust, posteriors=False, checkpoint=kept)
     tests = [gene[test] for gene in study]

@@ -52,6 +52,7 @@ def _ratio_test(fits: GeneFits, name: str, hypotheses: Hypotheses) -> SelectionT
     if freedom < 1 or (hypotheses.null == OWN_NULL and ratio_tests([null, alternative])[1] is None):
         cause = f"{models[0].model} is not a special case of {models[1].model} here, so there is no test"
         raise AlignmentError(cause)
+    freedom += hypotheses.extra_freedom
     ratio = ratio_test(0, alternative.log_likelihood - null.log_likelihood, freedom, on_boundary=False)
     sites = _site_posteriors(fits, alternative, hypotheses)
     return SelectionTest(name, "", *models, ratio.statistic, freedom, ratio.p_value, sites=sites)

@@ -15,11 +15,19 @@ OMEGA = "omega"
 
 
 class Hypotheses(NamedTuple):
-    """Two models by name. Site posteriors come from the grammar `for_sites`, with the alternative's estimates."""
+    """Two models by name. Site posteriors come from the grammar `for_sites`, with the alternative's estimates.
+
+    The test has `extra_freedom` degrees of freedom beyond the parameters that the alternative adds.
+    """
 
     null: str
     alternative: str
     for_sites: str = ""
+    extra_freedom: int = 0
+
+    @property
+    def models(self) -> list[str]:
+        return [name for name in (self.null, self.alternative, self.for_sites) if name]
 
 
 FEL = "fel"
@@ -29,7 +37,8 @@ TESTS = {
     "m8-m7": Hypotheses("m7", "m8", "m8-bins"),
     "branch": Hypotheses("m0", "branch"),
     "branch-site": Hypotheses("branch-site-null", "branch-site"),
-    "clade": Hypotheses("m2a-rel", "clade"),
+    # The null's third class is seldom well defined, so the alternative also gets to choose which sites diverge.
+    "clade": Hypotheses("m2a-rel", "clade", extra_freedom=1),
     FEL: Hypotheses("mg94", "mg94"),
 }
 SITE_DEFAULT = "m8"
@@ -116,8 +125,8 @@ def chosen_tests(tests: str | Iterable[str] | None, each_branch: bool, has_own: 
 
 
 def models_of(tests: Iterable[Hypotheses]) -> list[str]:
-    names = [name for hypotheses in tests for name in hypotheses if name]
-    if set(names) - set(TESTS[FEL]):
+    names = [name for hypotheses in tests for name in hypotheses.models]
+    if set(names) - set(TESTS[FEL].models):
         names.insert(0, FIRST_FIT)
     return list(dict.fromkeys(names))
 
