@@ -41,6 +41,8 @@ def small_gene(options):
     Path("in.phy").write_text("15 480\n" + "".join(f"{name}  {row}\n" for name, row in rows.items()))
     Path("in.nwk").write_text(without_lengths(tree).replace(")", ") #1", 1) + "\n")
     yield _branch_site("15 x 160 codons", "in.phy", "in.nwk", "f3x4", 2)
+    ten = timed("xselect", *["in.phy"] * 10, "--newick", "in.nwk", "--test", "branch-site", *ONE_CORE, repeats=2)
+    yield result("the same, for each of ten genes in one run", ten.seconds / 10)
 
 
 def guide_gene(options):

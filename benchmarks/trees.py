@@ -55,7 +55,7 @@ def real_alignments(options):
         (alignment,) = xrate.read_alignments(data_file(options, f"trees/{file}.gz"))
         name = f"{Path(file).stem}, {len(alignment.rows)} x {alignment.width:,}"
         if re.search(options.only, name):
-            write_fasta("in.fa", alignment.rows)
+            write_fasta("in.fa", {row: letters.replace("*", "?") for row, letters in alignment.rows.items()})
             yield name, model
 
 

@@ -1,5 +1,6 @@
 """The `xselect` command."""
 
+import gc
 import logging
 import sys
 from contextlib import ExitStack
@@ -61,6 +62,7 @@ class _Watcher:
             with bars_cleared():
                 print(report.gene_text(gene), end="", flush=True)
         self.progress.advance()
+        gc.collect()  # a gene's models refer to each other, and hold too few objects for the collector to notice
 
 
 def _write(arguments: SimpleNamespace, study: Selection) -> None:
