@@ -96,7 +96,9 @@ def newer_iqtree(options):
         words = "timeout", PEER_SECONDS, sys.executable, HERE / "iqtree3.py", "in.fa", model
         peer = timed(*words, may_fail=True)
         if not peer.output:
-            yield result(name, ours.seconds, "IQ-TREE 3, stopped", peer.seconds)
+            was_stopped = peer.seconds >= PEER_SECONDS
+            ending = "stopped" if was_stopped else "failed"
+            yield result(name, ours.seconds, f"IQ-TREE 3, {ending}", peer.seconds if was_stopped else None)
             continue
         seconds, tree = peer.output.splitlines()
         Path("theirs.nwk").write_text(tree)

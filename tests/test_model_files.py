@@ -28,6 +28,8 @@ PUBLISHED = {
     "mtrev24": "mtREV",
     "mtzoa": "mtZOA",
     "cprev": "cpREV",
+    **{name.lower(): name for name in ("DCMut", "JTTDCMut", "Blosum62", "PMB", "VT", "mtMAM", "mtART", "mtMet")},
+    **{name.lower(): name for name in ("mtVer", "mtInv", "rtREV", "HIVb", "HIVw", "FLU", "FLAVI")},
     **{f"q-{clade}": f"Q.{clade}" for clade in ("pfam", "mammal", "bird", "insect", "plant", "yeast")},
 }
 

@@ -24,6 +24,9 @@ TIES = {
 }
 PROTEIN_PRESETS = {
     **{name: name.lower() for name in ("LG", "WAG", "JTT", "Dayhoff", "cpREV", "mtZOA")},
+    **{name: name.lower() for name in ("DCMut", "JTTDCMut", "Blosum62", "PMB", "VT")},
+    **{name: name.lower() for name in ("mtMAM", "mtART", "mtMet", "mtVer", "mtInv")},
+    **{name: name.lower() for name in ("rtREV", "HIVb", "HIVw", "FLU", "FLAVI")},
     "mtREV": "mtrev24",
     **{f"Q.{name}": f"q-{name}" for name in ("pfam", "mammal", "bird", "insect", "plant", "yeast")},
 }
