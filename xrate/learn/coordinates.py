@@ -37,6 +37,7 @@ class Coordinates:
         self.units = units
         self._root_units = np.sqrt(units)
         self._squeeze = 1 - units / self._ranges
+        self._has_large_values = bool(self._squeeze.any())
         self._has_groups = bool(self.grouped.any())
 
     def __len__(self) -> int:
@@ -69,8 +70,10 @@ class Coordinates:
         highest = 1 - 1e-6 * self.units / self._ranges
         return self._root_units * np.arcsin(np.minimum(sines, highest))
 
-    def _stretch(self, position: np.ndarray) -> np.ndarray:
+    def _stretch(self, position: np.ndarray) -> np.ndarray | float:
         """1 / (1 - s + s * unit / range)"""
+        if not self._has_large_values:
+            return 1.0
         return 1 / (self._squeeze * np.cos(position / self._root_units) ** 2 + self.units / self._ranges)
 
     def _unnormalised(self, position: np.ndarray) -> np.ndarray:
