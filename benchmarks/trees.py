@@ -45,17 +45,28 @@ ALIGNMENTS = {
     "treebase_22364_0.fa": OF_AMINO_ACIDS,
     "treebase_15669_1.fa": OF_AMINO_ACIDS,
 }
+# These played no part in the design of the search. The first alignment of each file is used.
+OTHER_ALIGNMENTS = {
+    "rna/shapes/srp_euk.stk": OF_BASES,
+    "rna/shapes/RF00504_glycine.stk": OF_BASES,
+    "rna/shapes/RF00177_ssu.stk": OF_BASES,
+    "codon/lysin.stk": OF_BASES,
+    "codon/orthomam.stk.gz": OF_BASES,
+    "protein/test.stk": OF_AMINO_ACIDS,
+}
 PEER_SECONDS = 200
 ONE_CORE = ("--threads", 1, "-q")
 
 
-def real_alignments(options):
+def real_alignments(options, files=None):
     """Each is written as in.fa in turn. Its name, with its size, and its model are given."""
-    for file, model in ALIGNMENTS.items():
-        (alignment,) = xrate.read_alignments(data_file(options, f"trees/{file}.gz"))
-        name = f"{Path(file).stem}, {len(alignment.rows)} x {alignment.width:,}"
+    spelling = str.maketrans("*.", "?-")
+    for file, model in (files or {f"trees/{name}.gz": model for name, model in ALIGNMENTS.items()}).items():
+        alignment = xrate.read_alignments(data_file(options, file))[0]
+        name = f"{Path(file).name.split('.')[0]}, {len(alignment.rows)} x {alignment.width:,}"
         if re.search(options.only, name):
-            write_fasta("in.fa", {row: letters.replace("*", "?") for row, letters in alignment.rows.items()})
+            rows = alignment.rows.items()
+            write_fasta("in.fa", {re.sub(r"\W", "_", row): letters.translate(spelling) for row, letters in rows})
             yield name, model
 
 
@@ -84,9 +95,13 @@ def _beside(name, ours, score, peer_name, peer, least_gain):
     return result(name, ours.seconds, peer_name + stopped, peer.seconds, note)
 
 
-def tree_search(options):
-    for name, model in real_alignments(options):
+def tree_search(options, files=None):
+    for name, model in real_alignments(options, files):
         yield _beside(name, *our_search(model), "IQ-TREE 2", iqtree("-m", model), -2)
+
+
+def other_trees(options):
+    return tree_search(options, OTHER_ALIGNMENTS)
 
 
 def newer_iqtree(options):
@@ -156,4 +171,4 @@ def search_kernel(options):
     yield result("the search's pruning, 50 x 1,024, four rates", seconds, note=f"{work / seconds:.0f} GFLOP/s")
 
 
-JOBS = [search_kernel, tree_search, newer_iqtree, fast_search, many_rows, model_choice]
+JOBS = [search_kernel, tree_search, other_trees, newer_iqtree, fast_search, many_rows, model_choice]
