@@ -131,7 +131,7 @@ def test_selection(
     if null is not None or alternative is not None:
         own = plans.load_own(null, alternative, **keywords)
         name = own[plans.OWN_ALTERNATIVE].expand([STAND_IN])[0].name
-        chosen[f"own-{name}" if name in plans.TESTS else name] = plans.Hypotheses(*own)
+        chosen[f"own-{name}" if name in plans.TESTS else name] = plans.Hypotheses(plans.OWN_NULL, plans.OWN_ALTERNATIVE)
 
     trees = replace(trees or TreeOptions(), on_tree=None)
     training = TrainingKeywords(
