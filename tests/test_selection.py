@@ -70,7 +70,7 @@ def test_bayes_empirical_bayes_gives_codemls_values():
 def test_the_clade_model_gives_codemls_values():
     (gene,) = xrate.test_selection(GENE, "clade", tree=RODENTS)
     test = gene["clade"]
-    assert (test.df, test.alternative.log_likelihood) == (1, pytest.approx(-2083.677906, abs=2e-3))
+    assert (test.df, test.alternative.log_likelihood) == (2, pytest.approx(-2083.677906, abs=2e-3))
     assert test.sites["probability"][[0, 1, 4, 12]] == pytest.approx([0.00026, 0.14724, 0.16117, 0.91509], abs=3e-3)
 
 
