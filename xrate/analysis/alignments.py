@@ -236,6 +236,10 @@ def is_newick_text(source: object) -> bool:
     return isinstance(source, str) and source.lstrip().startswith(("(", "[")) and not os.path.exists(source)
 
 
+def as_tree(tree: Tree | PathLike | None) -> Tree | None:
+    return tree if isinstance(tree, Tree | None) else read_tree(tree)
+
+
 def read_tree(source: PathLike) -> Tree:
     """A tree from a Newick or NEXUS file, or from Newick text."""
     if is_newick_text(source):
@@ -325,8 +329,7 @@ def read_alignments(
     names = [os.fspath(path) for path in paths]
     if unaligned and tree is not None:
         raise XrateError("unaligned sequences have no tree, so none can be given")
-    if not isinstance(tree, Tree | None):
-        tree = read_tree(tree)
+    tree = as_tree(tree)
     features = None if labels is None else KnownFeatures(read_intervals(os.fspath(labels)), os.fspath(labels))
     with ExitStack() as copies:
         sources = [(_rereadable(name, copies), display_path(name)) for name in names]

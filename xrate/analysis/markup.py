@@ -17,7 +17,11 @@ if TYPE_CHECKING:
 
 AGREEMENT = "AGREEMENT"
 COVARYING = "SS_covary"
-_SIGNIFICANCE = _P_VALUE, _COVARIATION, _HELIX, _PAIR = "SS_pvalue", "SS_covariation", "SS_helix", "SS_pair"
+_P_VALUE = "SS_pvalue"
+_COVARIATION = "SS_covariation"
+_HELIX = "SS_helix"
+_PAIR = "SS_pair"
+_SIGNIFICANCE = (_P_VALUE, _COVARIATION, _HELIX, _PAIR)
 _ANY_STRETCH = "region"  # the Sequence Ontology's most general term
 
 

@@ -21,15 +21,15 @@ def _columns(text: str) -> tuple[int, int]:
     return half_open(text, "two columns counted from 1, as in 101-200")
 
 
-_OF_XRATE = {option.key: option for group in options.xrate_options("").values() for option in group}
-_SHARED = ("set", "mask_stops", "motif", "genetic_code", "length", "gapchar", "format", "newick", "reference", "region")
+_OF_GRAMMARS = ("--set", "--mask-stops", "--motif", "--genetic-code", "--length")
+_OF_DATA = ("--gapchar", "--format", "--newick", "--reference", "--region")
 
 OPTIONS: Groups = {
     "Figure": [
         Option("-o --output", "the figure's file: .svg, .png or .pdf", "FILE"),
         Option("-g -p --preset --grammar", "annotate the alignment with this grammar or preset", "FILE"),
         Option("--fit", "first train it, and the branch lengths [on for selection]"),
-        _OF_XRATE["ignore_annotation"],
+        *options.named("--ignore-annotation"),
         Option("--constrain", "structure, arcs, dots: the input's structure is evidence"),
         Option("--id", "which alignment, by name or number [the first]", "NAME"),
         Option("--columns", "alignment: only these columns", "FIRST-LAST", _columns),
@@ -37,6 +37,6 @@ OPTIONS: Groups = {
         Option("--chain", "rates: only the chain with this terminal; may repeat", "NAME", repeats=True),
         Option("--scatter", "rates: one grammar's against another's"),
     ],
-    "Input, as for xrate": [_OF_XRATE[key] for key in _SHARED],
+    "Input, as for xrate": options.named(*_OF_GRAMMARS, *_OF_DATA),
     "General": options.GENERAL,
 }

@@ -240,8 +240,9 @@ class Report:
 
     def _structure_section(self) -> Iterator[str]:
         """Whatever fails here is explained among the results."""
-        drawn = self._data[:MOST_DRAWN] if isinstance(self._data, Alignments) else []
-        for alignment in filter(self._folds, drawn):
+        if isinstance(self._data, Genome):
+            return
+        for alignment in filter(self._folds, self._data[:MOST_DRAWN]):
             with suppress(XrateError):
                 shown = self._annotated(alignment) if self._is_cheap(alignment) else self._from_the_run(alignment)
                 if isinstance(shown, Result) and shown.labels:

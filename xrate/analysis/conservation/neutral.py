@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from xrate.analysis.alignments import as_tree
 from xrate.analysis.arguments import PathLike
-from xrate.analysis.conservation.sources import as_tree
 from xrate.analysis.grammars import STAND_IN, PhyloGrammar
 from xrate.analysis.loading import GrammarLike, as_grammar
 from xrate.formats.newick import format_newick

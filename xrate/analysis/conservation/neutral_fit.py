@@ -4,11 +4,11 @@ import logging
 import os
 from functools import partial
 
-from xrate.analysis.alignments import AlignmentsLike
+from xrate.analysis.alignments import AlignmentsLike, as_tree
 from xrate.analysis.arguments import PathLike
 from xrate.analysis.batch import OnError
 from xrate.analysis.conservation.neutral import DEFAULT_GRAMMAR, NeutralModel, require_neutral
-from xrate.analysis.conservation.sources import Source, as_tree
+from xrate.analysis.conservation.sources import Source
 from xrate.analysis.grammars import only_grammar
 from xrate.analysis.loading import GrammarLike, as_grammar
 from xrate.analysis.site_counts import CountedSites, FourfoldSites, SiteChoice, count_sites, in_intervals

@@ -8,8 +8,7 @@ from functools import partial
 from itertools import chain
 from typing import TypeVar
 
-from xrate.analysis.alignments import Alignments, AlignmentsLike, Genome, as_data, read_alignments, read_tree
-from xrate.analysis.arguments import PathLike
+from xrate.analysis.alignments import Alignments, AlignmentsLike, Genome, as_data, read_alignments
 from xrate.analysis.batch import OnError
 from xrate.analysis.intervals import PlacedIntervals, annotated_name
 from xrate.formats.annotation import Interval
@@ -21,10 +20,6 @@ from xrate.model.tree import Tree
 log = logging.getLogger("xrate")
 
 T = TypeVar("T")
-
-
-def as_tree(tree: Tree | PathLike | None) -> Tree | None:
-    return tree if isinstance(tree, Tree | None) else read_tree(tree)
 
 
 def _placed(alignment: Alignment, is_alone: bool) -> Alignment:

@@ -55,9 +55,8 @@ def read_contigs(sequences: Sequences, circular: bool = False) -> list[Contig]:
             path = os.fspath(given)
             for record in read_fasta(path):
                 is_circular = circular or bool(_SAID_TO_BE_CIRCULAR.search(record.description))
-                contigs.append(
-                    Contig(record.name, record.sequence, Origin(display_path(path), record.line), is_circular)
-                )
+                origin = Origin(display_path(path), record.line)
+                contigs.append(Contig(record.name, record.sequence, origin, is_circular))
     if not contigs:
         raise AlignmentError("no sequence was given")
     return contigs

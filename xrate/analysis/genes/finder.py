@@ -97,7 +97,8 @@ def _as_genes(chosen: Scored, genetic_code: str) -> Iterator[Gene]:
     assembly = candidates.assembly
     observed = candidates.observed()
     places = assembly.places(observed)
-    turns = places.lefts // assembly.contig_lengths[places.contigs] * assembly.contig_lengths[places.contigs]
+    starts = places.lefts % assembly.contig_lengths[places.contigs]  # on a circle, one may lie before the origin
+    ends = starts + (places.rights - places.lefts)
     genes_so_far: Counter[str] = Counter()
     for number, protein in enumerate(translate(candidates, genetic_code)):
         contig = assembly.contigs[places.contigs[number]].name
@@ -107,8 +108,8 @@ def _as_genes(chosen: Scored, genetic_code: str) -> Iterator[Gene]:
         yield Gene(
             name=f"{contig}_{genes_so_far[contig]}",
             contig=contig,
-            start=int(places.lefts[number] - turns[number]),
-            end=int(places.rights[number] - turns[number]),
+            start=int(starts[number]),
+            end=int(ends[number]),
             strand="-" if places.is_reverse[number] else "+",
             score=float(chosen.log_odds[number]),
             start_codon=None if lacks_start else assembly.text[first_base : first_base + 3],

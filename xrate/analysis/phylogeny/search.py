@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from xrate.analysis.alignments import AlignmentsLike, Genome, as_data, read_tree
+from xrate.analysis.alignments import AlignmentsLike, Genome, as_data, as_tree
 from xrate.analysis.arguments import PathLike, require_counts
 from xrate.analysis.loading import GrammarLike
 from xrate.analysis.phylogeny.checkpoint import Checkpoint
@@ -48,8 +48,8 @@ def _only_alignment(given: AlignmentsLike, tree: Tree | PathLike | None, partiti
     (alignment,) = data
     if alignment.origin.path:
         alignment = alignment.with_default_name(file_stem(alignment.origin.path))
-    if tree is not None:
-        start = tree if isinstance(tree, Tree) else read_tree(tree)
+    start = as_tree(tree)
+    if start is not None:
         alignment = alignment.with_tree(named_like_rows(start, list(alignment.rows)))
     if partitions:
         alignment = replace(alignment, partitions=read_partitions(str(partitions), alignment.width))

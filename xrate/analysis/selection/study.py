@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from xrate.analysis.alignments import AlignmentsLike, read_tree
+from xrate.analysis.alignments import AlignmentsLike, as_tree
 from xrate.analysis.arguments import PathLike
 from xrate.analysis.grammars import STAND_IN, PhyloGrammar
 from xrate.analysis.loading import GrammarLike
@@ -111,8 +111,7 @@ def test_selection(
     with its `error`. Finished genes are added to the file `checkpoint`, and are not fitted again. `on_gene` is given
     each result as it comes, before it has its q-values.
     """
-    if not isinstance(tree, Tree | None):
-        tree = read_tree(tree)
+    tree = as_tree(tree)
     model_options = {name.lower(): value for name, value in (options or {}).items()}
     if frequencies is not None:
         model_options["frequencies"] = frequencies
